@@ -1,0 +1,3 @@
+"""Files to typed resources."""
+
+__all__: list[str] = []

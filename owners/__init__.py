@@ -1,0 +1,3 @@
+"""Whose object is whose: owner references, collisions, adoption and pruning. Pure."""
+
+__all__: list[str] = []
