@@ -1,0 +1,102 @@
+"""The ConfigMaps that Flink's Kubernetes HA services create: recognising, reading and adopting them.
+
+Flink labels them `app=N, type=flink-native-kubernetes` in every mode, but so are `flink-config-N`,
+`pod-template-N` and `autoscaler-N`, so the name decides. Only key names are read, because cached
+ConfigMaps keep no values.
+"""
+
+import re
+from collections.abc import Iterable
+
+from desired.kinds import Json
+from owners.references import owned_by, owner_reference, owners_of
+
+HA_TYPE = "flink-native-kubernetes"
+
+# What follows "N-". The "-leader" names are those of Flink before 1.15.
+_JOB_MAP = re.compile(r"(?P<job>[0-9a-f]{32})-(?:config-map|jobmanager-leader)")
+_CLUSTER_MAP = re.compile(r"cluster-config-map|(?:dispatcher|resourcemanager|restserver)-leader")
+_CHECKPOINT_KEY = re.compile(r"checkpointID-(\d+)")
+_GRAPH_PREFIXES = ("jobGraph-", "executionPlan-")
+
+
+def ha_selector(name: str) -> str:
+    """A label selector that finds a cluster's HA maps, among others: filter with `is_ha_map`."""
+    return f"app={name},type={HA_TYPE}"
+
+
+def is_ha_map(obj: Json, name: str) -> bool:
+    """Whether this is the cluster map, or a per-job map, of the Flink cluster `name`."""
+    suffix = _suffix(obj, name)
+    return bool(_CLUSTER_MAP.fullmatch(suffix) or _JOB_MAP.fullmatch(suffix))
+
+
+def job_id_of(obj: Json, name: str) -> str | None:
+    """The job whose checkpoints this map tracks; None for any other ConfigMap."""
+    match = _JOB_MAP.fullmatch(_suffix(obj, name))
+    return match["job"] if match else None
+
+
+def ha_maps(maps: Iterable[Json], name: str, uid: str | None = None) -> list[Json]:
+    """All of a cluster's HA maps. Given the resource's `uid`, those of other owners are left out."""
+    return [obj for obj in maps if is_ha_map(obj, name) and (uid is None or _claimable(obj, uid))]
+
+
+def ha_metadata(maps: Iterable[Json], name: str, uid: str | None = None) -> list[Json]:
+    """The maps that a job can be restored from: per-job ones that are not being deleted."""
+    return [
+        obj
+        for obj in ha_maps(maps, name, uid)
+        if job_id_of(obj, name) and not obj["metadata"].get("deletionTimestamp")
+    ]
+
+
+def latest_checkpoint(maps: Iterable[Json], name: str, uid: str | None = None) -> tuple[str, int] | None:
+    """The job id and number of the highest checkpoint that the HA metadata points to."""
+    found = [
+        (int(match[1]), job_id_of(obj, name) or "")
+        for obj in ha_metadata(maps, name, uid)
+        for key in obj.get("data") or ()
+        if (match := _CHECKPOINT_KEY.fullmatch(key))
+    ]
+    if not found:
+        return None
+    number, job_id = max(found)
+    return job_id, number
+
+
+def graph_keys(obj: Json) -> list[str]:
+    """The keys that hold submitted jobs. Left in place, they bring the old job back after an upgrade."""
+    return sorted(key for key in obj.get("data") or () if key.startswith(_GRAPH_PREFIXES))
+
+
+def adoption_patch(obj: Json, resource: Json) -> list[Json] | None:
+    """A JSON patch that gives an ownerless map to `resource`; None if there is nothing to adopt.
+
+    It tests the UID and the absence of owners, not the resourceVersion, which Flink's leader
+    election moves every few seconds. Check that the resource is live first: a reference to one
+    that is gone has the map collected at once.
+    """
+    metadata = obj["metadata"]
+    if owners_of(obj) or metadata.get("deletionTimestamp"):
+        return None
+    return [
+        {"op": "test", "path": "/metadata/uid", "value": metadata["uid"]},
+        # To the API server, a test for null passes when the field is absent.
+        {"op": "test", "path": "/metadata/ownerReferences", "value": None},
+        {"op": "add", "path": "/metadata/ownerReferences", "value": [owner_reference(resource)]},
+    ]
+
+
+def _suffix(obj: Json, name: str) -> str:
+    """The map's name after "N-", or nothing if it does not carry this cluster's HA labels."""
+    metadata = obj["metadata"]
+    labels = metadata.get("labels") or {}
+    own_name: str = metadata["name"]
+    if labels.get("app") != name or labels.get("type") != HA_TYPE or not own_name.startswith(f"{name}-"):
+        return ""
+    return own_name[len(name) + 1 :]
+
+
+def _claimable(obj: Json, uid: str) -> bool:
+    return not owners_of(obj) or owned_by(obj, uid)

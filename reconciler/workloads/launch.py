@@ -1,0 +1,13 @@
+"""What differs between two starts of the same spec."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One start of a cluster. It is recorded first, so that a repair renders the same objects."""
+
+    id: str
+    job_id: str | None = None
+    restore_path: str | None = None
+    generation: int = 0
