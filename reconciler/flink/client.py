@@ -1,0 +1,116 @@
+"""The way to every JobManager: directly, through the API server's service proxy, or at a given URL."""
+
+import os
+from collections.abc import Awaitable, Mapping
+from functools import partial
+from typing import Protocol
+
+import aiohttp
+
+from reconciler.flink.endpoint import Endpoint, TlsFiles
+from reconciler.flink.errors import FlinkUnreachable
+from reconciler.flink.rest import Guard, Rest
+from reconciler.flink.transport import Body, Request
+
+URL_VARIABLE = "FLINK_RECONCILER_FLINK_URL"
+TIMEOUT = 10.0
+MAX_REPLY = 32 * 2**20
+
+
+class Proxy(Protocol):
+    """A request through the service proxy; `service` is `[https:]name:port`. Gives status and body."""
+
+    def __call__(
+        self,
+        namespace: str,
+        service: str,
+        method: str,
+        path: str,
+        /,
+        *,
+        body: Body,
+        headers: Mapping[str, str],
+        timeout: float,
+    ) -> Awaitable[tuple[int, bytes]]: ...
+
+
+class Flink:
+    """One per process. A URL template wins over `proxy`; with neither, Services are called by name.
+
+    `guard` runs before each mutating call and raises to prevent it.
+    """
+
+    def __init__(
+        self,
+        *,
+        proxy: Proxy | None = None,
+        url: str | None = None,
+        tls: TlsFiles | None = None,
+        guard: Guard | None = None,
+    ) -> None:
+        self._proxy = proxy
+        self._url = url or os.environ.get(URL_VARIABLE)
+        self._tls = tls or TlsFiles()
+        self.guard = guard
+        self._session: aiohttp.ClientSession | None = None
+
+    def at(self, endpoint: Endpoint, timeout: float | None = None) -> Rest:
+        """The REST API of one cluster, with a time-out for each call. Cheap: it opens nothing."""
+        if self._proxy and not self._url:
+            send = partial(_through, self._proxy, endpoint)
+        else:
+            send = partial(self._directly, endpoint)
+        return Rest(send, timeout or TIMEOUT, self.guard)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    def _base(self, endpoint: Endpoint) -> str:
+        if self._url:
+            url = self._url.replace("{namespace}", endpoint.namespace).replace("{name}", endpoint.name)
+            return url.rstrip("/")
+        return f"{endpoint.scheme}://{endpoint.service}.{endpoint.namespace}:{endpoint.port}"
+
+    async def _directly(self, endpoint: Endpoint, request: Request) -> tuple[int, bytes]:
+        url = self._base(endpoint) + request.path
+        async with self._connections().request(
+            request.method,
+            url,
+            data=request.body,
+            headers=request.headers,
+            ssl=self._tls.context() if url.startswith("https:") else True,
+            allow_redirects=False,
+        ) as response:
+            content = bytearray()
+            async for chunk in response.content.iter_any():
+                content += chunk
+                if len(content) > MAX_REPLY:
+                    raise FlinkUnreachable(f"the reply to {request} is larger than {MAX_REPLY >> 20} MiB")
+            return response.status, bytes(content)
+
+    def _connections(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            # No pool limit: JobManagers that hang would fill it and starve the rest. A short keep-alive
+            # serves one pass, and leaves no socket pinned to a pod that an upgrade has replaced.
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2, ttl_dns_cache=1)
+            self._session = aiohttp.ClientSession(
+                connector=connector,
+                timeout=aiohttp.ClientTimeout(total=None),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+
+async def _through(proxy: Proxy, endpoint: Endpoint, request: Request) -> tuple[int, bytes]:
+    service = f"{'https:' if endpoint.tls else ''}{endpoint.service}:{endpoint.port}"
+    return await proxy(
+        endpoint.namespace,
+        service,
+        request.method,
+        request.path,
+        body=request.body,
+        headers=request.headers,
+        timeout=request.timeout,
+    )

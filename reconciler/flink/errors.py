@@ -1,0 +1,22 @@
+"""What can go wrong in a call to Flink. Messages are one line, but may quote the job's own text."""
+
+
+class FlinkError(Exception):
+    """A call to a JobManager did not give what was asked for."""
+
+
+class FlinkUnreachable(FlinkError):
+    """No answer from Flink itself. A mutating call may or may not have taken effect."""
+
+
+class FlinkRefused(FlinkError):
+    """Flink answered with an error. After a 5xx a mutating call may still have taken effect."""
+
+    def __init__(self, status: int, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.trace = trace
+
+    def mentions(self, text: str) -> bool:
+        """Whether Flink's whole answer, of which the message is only the root cause, holds this text."""
+        return text in self.trace

@@ -1,0 +1,70 @@
+"""What a jar's upload and run requests carry."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from desired.kinds import Json
+from reconciler.flink.transport import Request
+
+_CHUNK = 256 * 1024
+_CLAIM_MODE_KEYS = ("execution.state-recovery.claim-mode", "execution.savepoint-restore-mode")
+
+
+@dataclass(frozen=True)
+class Submission:
+    """One run of an uploaded jar. Flink refuses a second run with the same `job_id`."""
+
+    job_id: str
+    entry_class: str | None = None
+    args: Sequence[str] = ()
+    parallelism: int | None = None
+    restore_path: str | None = None
+    allow_non_restored_state: bool = False
+    config: Mapping[str, str] = field(default_factory=dict)
+    flink_version: str | None = None
+
+    def body(self) -> Json:
+        release = _release(self.flink_version)
+        mode = next((self.config[key].upper() for key in _CLAIM_MODE_KEYS if key in self.config), None)
+        body = {
+            "jobId": self.job_id,
+            "entryClass": self.entry_class,
+            "programArgsList": list(self.args),
+            "parallelism": self.parallelism or None,
+            "savepointPath": self.restore_path,
+            "allowNonRestoredState": self.allow_non_restored_state,
+            "flinkConfiguration": dict(self.config) if release >= (1, 17) else None,
+            "claimMode" if release >= (1, 20) else "restoreMode": mode,
+        }
+        return {name: value for name, value in body.items() if value is not None}
+
+
+def _release(flink_version: str | None) -> tuple[int, ...]:
+    return tuple(map(int, flink_version.removeprefix("v").split("_"))) if flink_version else (2, 0)
+
+
+def upload_request(jar: Path, timeout: float) -> Request:
+    """A multipart upload that reads the file as it is sent."""
+    boundary = secrets.token_hex(16)
+    head = (
+        f"--{boundary}\r\n"
+        'Content-Disposition: form-data; name="jarfile"; filename="job.jar"\r\n'
+        "Content-Type: application/x-java-archive\r\n\r\n"
+    ).encode()
+    tail = f"\r\n--{boundary}--\r\n".encode()
+    headers = {
+        "Content-Type": f"multipart/form-data; boundary={boundary}",
+        "Content-Length": str(len(head) + jar.stat().st_size + len(tail)),
+    }
+    return Request("POST", "/jars/upload", timeout, _framed(head, jar, tail), headers)
+
+
+async def _framed(head: bytes, jar: Path, tail: bytes) -> AsyncIterator[bytes]:
+    yield head
+    with await asyncio.to_thread(jar.open, "rb") as file:
+        while chunk := await asyncio.to_thread(file.read, _CHUNK):
+            yield chunk
+    yield tail

@@ -1,0 +1,229 @@
+"""The calls that we make to one JobManager.
+
+Job and trigger ids are 32 hex digits, chosen and recorded by the caller, so that repeating a call
+whose reply was lost starts nothing twice.
+"""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from desired.kinds import Json
+from reconciler.flink.errors import FlinkRefused, FlinkUnreachable
+from reconciler.flink.jars import Submission, upload_request
+from reconciler.flink.replies import (
+    Bounds,
+    Cancelled,
+    Checkpoint,
+    Checkpoints,
+    Counts,
+    Failure,
+    Job,
+    Outcome,
+    Overview,
+    Progress,
+    Version,
+)
+from reconciler.flink.traces import root_cause
+from reconciler.flink.transport import Request, Send, exchange
+
+T = TypeVar("T")
+Guard = Callable[[], object]
+
+SUBMISSION_TIMEOUT = 600.0
+
+_DUPLICATE = "DuplicateJobSubmissionException"
+
+
+class Rest:
+    """Every method raises FlinkUnreachable or FlinkRefused unless it says what it returns instead."""
+
+    def __init__(self, send: Send, timeout: float, guard: Guard | None = None) -> None:
+        self._send = send
+        self._timeout = timeout
+        self._guard = guard
+
+    async def version(self) -> Version:
+        return await self._get("/config", lambda b: Version(b["flink-version"], b.get("flink-revision", "")))
+
+    async def overview(self) -> Overview:
+        return await self._get(
+            "/overview", lambda b: Overview(b["taskmanagers"], b["slots-total"], b["slots-available"])
+        )
+
+    async def jobs(self) -> list[Job]:
+        """Every job that the cluster knows, the newest first."""
+        jobs = await self._get("/jobs/overview", lambda b: [Job.parse(job) for job in b["jobs"]])
+        return sorted(jobs, key=lambda job: job.start_time, reverse=True)
+
+    async def exception(self, job_id: str) -> Failure | None:
+        return await self._get(f"/jobs/{job_id}/exceptions?maxExceptions=1", Failure.parse)
+
+    async def final_failure(self, job_id: str) -> Failure | None:
+        """Why a job that has ended failed; None while it runs or if it did not fail."""
+        return await self._get(f"/jobs/{job_id}/execution-result", _final_failure)
+
+    async def counts(self, job_id: str) -> Counts:
+        return await self._get(
+            f"/jobs/{job_id}/metrics?get=numRestarts,numberOfCompletedCheckpoints", _counts
+        )
+
+    async def checkpoints(self, job_id: str) -> Checkpoints:
+        """Empty for a job without checkpointing, which includes one that failed before it had a graph."""
+        try:
+            return await self._get(f"/jobs/{job_id}/checkpoints", Checkpoints.parse)
+        except FlinkRefused as error:
+            if error.mentions("Checkpointing has not been enabled"):
+                return Checkpoints()
+            raise
+
+    async def cancel(self, job_id: str) -> Cancelled:
+        try:
+            await self._write("PATCH", f"/jobs/{job_id}?mode=cancel")
+        except FlinkRefused as error:
+            if error.status not in (404, 409):
+                raise
+            return Cancelled.MISSING if error.status == 404 else Cancelled.ENDED
+        return Cancelled.ACCEPTED
+
+    async def stop(
+        self,
+        job_id: str,
+        trigger_id: str,
+        directory: str | None = None,
+        *,
+        drain: bool = False,
+        format_type: str = "CANONICAL",
+    ) -> None:
+        """Start a stop with a savepoint; follow it with `poll_savepoint`."""
+        body = {"triggerId": trigger_id, "targetDirectory": directory, "drain": drain}
+        await self._write("POST", f"/jobs/{job_id}/stop", body | _format(format_type))
+
+    async def savepoint(
+        self, job_id: str, trigger_id: str, directory: str | None = None, *, format_type: str = "CANONICAL"
+    ) -> None:
+        """Start a savepoint that leaves the job running; follow it with `poll_savepoint`."""
+        body = {"triggerId": trigger_id, "target-directory": directory, "cancel-job": False}
+        await self._write("POST", f"/jobs/{job_id}/savepoints", body | _format(format_type))
+
+    async def poll_savepoint(self, job_id: str, trigger_id: str) -> Outcome:
+        return await self._poll(f"/jobs/{job_id}/savepoints/{trigger_id}")
+
+    async def checkpoint(self, job_id: str, trigger_id: str, checkpoint_type: str = "FULL") -> None:
+        body = {"triggerId": trigger_id, "checkpointType": checkpoint_type}
+        await self._write("POST", f"/jobs/{job_id}/checkpoints", body)
+
+    async def poll_checkpoint(self, job_id: str, trigger_id: str) -> Outcome:
+        """A finished checkpoint has no path if a newer one has already replaced it."""
+        outcome = await self._poll(f"/jobs/{job_id}/checkpoints/{trigger_id}")
+        if outcome.progress is not Progress.DONE:
+            return outcome
+        try:
+            path = f"/jobs/{job_id}/checkpoints/details/{outcome.checkpoint_id}"
+            return replace(outcome, path=(await self._get(path, Checkpoint.parse)).path)
+        except FlinkRefused as error:
+            if error.status != 404:
+                raise
+            return outcome
+
+    async def dispose(self, path: str) -> str:
+        """Start deleting a savepoint. Flink chooses the id for `poll_disposal`."""
+        return await self._write(
+            "POST", "/savepoint-disposal", {"savepoint-path": path}, lambda b: str(b["request-id"])
+        )
+
+    async def poll_disposal(self, trigger_id: str) -> Outcome:
+        return await self._poll(f"/savepoint-disposal/{trigger_id}")
+
+    async def requirements(self, job_id: str) -> dict[str, Bounds]:
+        """The bounds of each vertex, by id. Only the adaptive scheduler has them."""
+        return await self._get(f"/jobs/{job_id}/resource-requirements", _requirements)
+
+    async def set_requirements(self, job_id: str, vertices: Mapping[str, Bounds]) -> None:
+        """Flink wants every vertex, changed or not."""
+        body = {
+            vertex: {"parallelism": {"lowerBound": bounds.lower, "upperBound": bounds.upper}}
+            for vertex, bounds in vertices.items()
+        }
+        await self._write("PUT", f"/jobs/{job_id}/resource-requirements", body)
+
+    async def upload_jar(self, jar: Path, timeout: float = SUBMISSION_TIMEOUT) -> str:
+        """The id of the uploaded jar."""
+        return await self._call(upload_request(jar, timeout), lambda b: str(b["filename"]).rpartition("/")[2])
+
+    async def run_jar(self, jar_id: str, submission: Submission, timeout: float = SUBMISSION_TIMEOUT) -> bool:
+        """Whether this call submitted the job: False if the cluster already knows its id."""
+        try:
+            await self._write("POST", f"/jars/{quote(jar_id)}/run", submission.body(), timeout=timeout)
+        except FlinkRefused as error:
+            if error.mentions(_DUPLICATE):
+                return False
+            raise
+        return True
+
+    async def delete_jar(self, jar_id: str) -> None:
+        """A jar that has gone already is fine."""
+        try:
+            await self._write("DELETE", f"/jars/{quote(jar_id)}")
+        except FlinkRefused as error:
+            if not error.mentions("does not exist"):
+                raise
+
+    async def _poll(self, path: str) -> Outcome:
+        try:
+            return await self._get(path, Outcome.parse)
+        except FlinkRefused as error:
+            if error.status != 404:
+                raise
+            return Outcome(Progress.UNKNOWN)
+
+    async def _get(self, path: str, parse: Callable[[Any], T]) -> T:
+        return await self._call(Request("GET", path, self._timeout), parse)
+
+    async def _write(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        parse: Callable[[Any], str] = str,
+        timeout: float | None = None,
+    ) -> str:
+        given = {name: value for name, value in (body or {}).items() if value is not None}
+        content = None if body is None else json.dumps(given).encode()
+        headers = {"Content-Type": "application/json"}
+        return await self._call(Request(method, path, timeout or self._timeout, content, headers), parse)
+
+    async def _call(self, request: Request, parse: Callable[[Any], T]) -> T:
+        if request.method != "GET" and self._guard and inspect.isawaitable(verdict := self._guard()):
+            await verdict
+        reply = await exchange(self._send, request)
+        try:
+            return parse(reply)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise FlinkUnreachable(f"the reply to {request} is not one that Flink gives") from error
+
+
+def _format(format_type: str) -> Json:
+    # Apache's resources allow UNKNOWN, which Flink does not.
+    return {"formatType": "NATIVE" if format_type.upper() == "NATIVE" else "CANONICAL"}
+
+
+def _final_failure(body: Json) -> Failure | None:
+    cause = (body.get("job-execution-result") or {}).get("failure-cause")
+    return Failure(root_cause(cause["stack-trace"])) if cause else None
+
+
+def _counts(body: list[Json]) -> Counts:
+    values = {metric["id"]: int(float(metric["value"])) for metric in body}
+    return Counts(values.get("numRestarts"), values.get("numberOfCompletedCheckpoints"))
+
+
+def _requirements(body: Json) -> dict[str, Bounds]:
+    return {
+        vertex: Bounds(wanted["parallelism"]["lowerBound"], wanted["parallelism"]["upperBound"])
+        for vertex, wanted in body.items()
+    }
