@@ -1,0 +1,72 @@
+"""Operator defaults: the configuration under every resource's own, by namespace and by Flink version."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from desired.options import PREFIX
+from desired.settings import canonical, flatten
+from desired.source import Problem
+from desired.versions import VERSIONS
+
+NAMESPACE_PREFIX = f"{PREFIX}default-configuration.namespace."
+VERSION_PREFIX = f"{PREFIX}default-configuration.flink-version."
+
+_EXPORTS = ("java.base/sun.net.util", "java.rmi/sun.rmi.registry", "java.security.jgss/sun.security.krb5")
+_OPENS = (
+    "java.lang", "java.net", "java.io", "java.nio", "sun.nio.ch", "java.lang.reflect", "java.text",
+    "java.time", "java.util", "java.util.concurrent", "java.util.concurrent.atomic",
+    "java.util.concurrent.locks",
+)  # fmt: skip
+
+# Our config volume hides the image's own file, and without these flags Flink dies at start on Java 17.
+JAVA_MODULE_FLAGS = " ".join(
+    [f"--add-exports={package}=ALL-UNNAMED" for package in _EXPORTS]
+    + [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENS]
+)
+
+_BUILT_IN = {
+    f"{VERSION_PREFIX}v1_18.env.java.opts.all": JAVA_MODULE_FLAGS,
+    f"{VERSION_PREFIX}v1_19+.env.java.default-opts.all": JAVA_MODULE_FLAGS,
+}
+
+
+class BadDefaults(ValueError):
+    """The defaults file cannot be used. The message names the file, each line and its cause."""
+
+
+def _below(flat: Mapping[str, str], prefix: str) -> dict[str, str]:
+    return {key.removeprefix(prefix): text for key, text in flat.items() if key.startswith(prefix)}
+
+
+def _layers(flat: Mapping[str, str], namespace: str, flink_version: str | None) -> list[dict[str, str]]:
+    """From the weakest to the strongest."""
+    scopes = [f"{NAMESPACE_PREFIX}{namespace}."]
+    if flink_version in VERSIONS:
+        reached = [name for name, version in VERSIONS.items() if version <= VERSIONS[flink_version]]
+        scopes += [f"{VERSION_PREFIX}{name}+." for name in reached] + [f"{VERSION_PREFIX}{flink_version}."]
+    general = {k: v for k, v in flat.items() if not k.startswith((NAMESPACE_PREFIX, VERSION_PREFIX))}
+    return [general, *(_below(flat, scope) for scope in scopes)]
+
+
+class Defaults:
+    """The built-in defaults under those given."""
+
+    def __init__(
+        self, config: Mapping[str, object] | None = None, warnings: tuple[Problem, ...] = ()
+    ) -> None:
+        self.warnings = warnings
+        self._given = flatten(config)
+        self._resolved: dict[tuple[str, str | None], dict[str, str]] = {}
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Defaults":
+        return cls(yaml.safe_load(Path(path).read_bytes()))
+
+    def resolve(self, namespace: str, flink_version: str | None = None) -> dict[str, str]:
+        scope = (namespace, flink_version if isinstance(flink_version, str) else None)
+        if scope not in self._resolved:
+            layers = [*_layers(_BUILT_IN, *scope), *_layers(self._given, *scope)]
+            self._resolved[scope] = {k: v for layer in layers for k, v in canonical(layer).items()}
+        return dict(self._resolved[scope])
