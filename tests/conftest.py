@@ -1,0 +1,108 @@
+"""The fixtures that every test may use. docs/development.md describes them."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from tests.harness import shared, waiting
+from tests.harness.client import Cluster
+from tests.harness.control_plane import own_cluster
+from tests.harness.namespaces import namespace
+from tests.harness.product import Daemon, environment, run_command
+
+pytest_plugins = (
+    ["tests.scripted.fixtures"] if (Path(__file__).parent / "scripted/fixtures.py").exists() else []
+)
+
+
+def crds():
+    if not find_spec("desired.crds"):
+        return []
+    from desired.crds import crds
+
+    return crds()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A real API server and controller manager with our CRDs, and no node."""
+    if directory := shared.running("cluster"):
+        running = Cluster(directory)
+        running.install_crds(crds())
+        yield running
+    else:
+        with own_cluster(crds()) as started:
+            yield started
+
+
+@pytest.fixture
+def ns(cluster):
+    with namespace(cluster) as name:
+        yield name
+
+
+@pytest.fixture
+def private_cluster():
+    """A control plane for this test alone, without CRDs, whose API server can be restarted."""
+    with own_cluster() as started:
+        yield started
+
+
+@pytest.fixture
+def eventually():
+    return waiting.eventually
+
+
+@pytest.fixture
+def scope(request, tmp_path):
+    """The kubeconfig and namespace for the product: those of the cluster that the test asked for, if any."""
+    wanted = request.fixturenames
+    for cluster_name, ns_name in (("private_cluster", None), ("node", "node_ns"), ("cluster", "ns")):
+        if cluster_name in wanted:
+            chosen = request.getfixturevalue(cluster_name)
+            name = request.getfixturevalue(ns_name) if ns_name in wanted else "default"
+            return chosen.kubeconfig_for(name), name
+    return tmp_path / "no-kubeconfig", "default"
+
+
+@pytest.fixture
+def cli(scope):
+    """Runs one command to its end and returns the CompletedProcess."""
+
+    def run(*args, env=None, input=None, cwd=None, timeout=300):
+        return run_command(args, environment(scope[0], env), input, cwd, timeout)
+
+    return run
+
+
+@pytest.fixture
+def daemon(scope, tmp_path_factory):
+    """Starts `run ARGS`, watching the test's namespace unless not `scoped`, and waits until it is ready."""
+    kubeconfig, name = scope
+    started = []
+
+    def start(*args, env=None, wait=True, scoped=True):
+        watch = ("--watch-namespace", name) if scoped else ()
+        log = tmp_path_factory.mktemp("daemon") / "log"
+        started.append(Daemon((*watch, *args), environment(kubeconfig, env), log))
+        if wait:
+            started[-1].wait_ready()
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.kill()
+        print(f"--- daemon {each.process.pid}\n{each.log[-20000:]}")  # pytest shows it if the test failed
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, tests on real pods must run: a machine that cannot run them is a failure."""
+    report = yield
+    in_ci = os.environ.get("CI") == "true"
+    if in_ci and report.skipped and item.get_closest_marker("pods") and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped under CI=true: {report.longrepr[2]}"
+    return report
