@@ -1,0 +1,90 @@
+"""`status.reconciler`: what the operate loop must remember to survive a crash at any point.
+
+This is a stored format. Within a version, fields may be added but never renamed or given a new meaning.
+"""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+RECORD_VERSION = 1
+
+
+class Stored(BaseModel):
+    """Part of a status. Fields that we do not know are kept, since another release may have written them."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, extra="allow", defer_build=True
+    )
+
+
+class Phase(StrEnum):
+    """Every restart goes round this cycle, and each phase is recorded before its first action."""
+
+    DEPLOYED = "Deployed"
+    STOPPING = "Stopping"
+    CLEARING = "Clearing"
+    STOPPED = "Stopped"
+    STARTING = "Starting"
+
+
+class Stop(StrEnum):
+    """How a job is stopped."""
+
+    SAVEPOINT = "savepoint"
+    CANCEL = "cancel"  # then read its last retained checkpoint
+    LAST_STATE = "last-state"  # remove the pods and keep the HA metadata
+    REMOVE = "remove"  # remove the pods: the state is saved already, or not wanted
+    SESSION = "session"  # a session cluster waits for its jobs to stop
+    WAIT = "wait"  # not yet
+    BLOCKED = "blocked"  # not without the user
+
+
+class Standing(StrEnum):
+    """How the job's newest state relates to the recorded restore point."""
+
+    RESTORED = "Restored"  # no progress was seen past it, though HA metadata may hold some
+    ADVANCED = "Advanced"  # the job ran, so the point is out of date
+    FINAL = "Final"  # the job ended there
+
+
+class RestorePoint(Stored):
+    path: str
+    savepoint: bool = True
+    checkpoint_id: int | None = None
+
+
+class Versioned(Stored):
+    version: int = RECORD_VERSION
+
+
+class JobRecord(Versioned):
+    phase: Phase = Phase.STOPPED
+    since: int | None = None  # when the phase began; times are epoch milliseconds
+
+    launch: str | None = None  # names one start of the cluster or job
+    launch_generation: int | None = None
+    defaults: dict[str, str] | None = None  # at that start, without operator options and secrets
+    checkpointing: bool | None = None  # that start takes periodic checkpoints
+    checkpointed: bool | None = None  # and one has completed
+    rolled_back: bool | None = None  # that start ran lastStableSpec
+
+    ran: bool | None = None  # some start has run, so initialSavepointPath is spent
+    restore: RestorePoint | None = None  # none: empty state
+    standing: Standing = Standing.RESTORED
+
+    stop: Stop | None = None
+    trigger_id: str | None = None
+    stop_failure: str | None = None
+
+    announced: int | None = None  # the generation whose change has had its event
+    waiting_since: int | None = None  # a change is due and cannot begin
+    slot: bool | None = None  # holds a place in the restart budget
+    rescaling: bool | None = None  # the recorded vertex overrides are not yet in force
+    stopped_at: int | None = None  # for the downtime metric
+
+    savepoint_nonce: int | None = None  # the trigger nonces that have been served
+    checkpoint_nonce: int | None = None
+    periodic_savepoint_at: int | None = None
+    periodic_checkpoint_at: int | None = None

@@ -1,0 +1,161 @@
+"""What `assess` judges by: the two specs, and what is known of the running job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from desired.kinds import Json, Key
+from desired.record import Phase, RestorePoint, Standing, Stop
+from desired.secrets import is_sensitive
+from desired.settings import Settings, settings_of
+from desired.status import TERMINAL_STATES, reconciled_spec, record_of, running_spec
+
+APACHE_DUMMY_PATH = "KUBERNETES_OPERATOR_LAST_STATE"
+
+
+class Policy(StrEnum):
+    OURS = "flink-reconciler"
+    APACHE = "apache"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the two specs that are compared, with all that gives it meaning."""
+
+    key: Key
+    spec: Json
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self.spec, self.defaults)
+
+    @property
+    def job(self) -> Json:
+        return self.spec.get("job") or {}
+
+    @property
+    def has_job(self) -> bool:
+        return self.spec.get("job") is not None
+
+    @property
+    def mode(self) -> str:
+        return self.job.get("upgradeMode") or "stateless"
+
+    @property
+    def stateful(self) -> bool:
+        return self.mode != "stateless"
+
+    @property
+    def suspended(self) -> bool:
+        return self.job.get("state") == "suspended"
+
+    def with_job(self, **fields: object) -> "Side":
+        spec = {**self.spec, "job": {**self.job, **fields}} if self.has_job else self.spec
+        return Side(self.key, spec, self.defaults, self.annotations)
+
+
+@dataclass(frozen=True)
+class Facts:
+    job_state: str | None = "RUNNING"
+    host: str = "READY"  # Apache's JobManager deployment status
+    ha_metadata: bool = False  # it exists, and nothing newer is recorded
+    stopped: bool = False  # a stop has ended, and nothing was started since
+    ran: bool = True
+    standing: Standing = Standing.ADVANCED
+    restore: RestorePoint | None = None
+    checkpointing: bool | None = None  # none: go by the deployed spec
+    rejected: Json | None = None  # the spec that was rolled back from
+    checkpoint_age: float | None = None  # only the operate loop knows these two
+    checkpoint_pending: bool = False
+
+    @property
+    def live(self) -> bool:
+        """The JobManager answers, and has a job that has not ended."""
+        return not self.stopped and self.job_state not in {None, "RECONCILING", *TERMINAL_STATES}
+
+    @property
+    def running(self) -> bool:
+        return not self.stopped and self.job_state == "RUNNING"
+
+
+def assumed_facts(deployed: Side) -> Facts:
+    """Offline: the old spec was deployed, and its job runs unless it says otherwise."""
+    ha = deployed.settings.ha
+    if not deployed.suspended:
+        return Facts(ha_metadata=ha)
+    return Facts(
+        job_state="FINISHED",
+        host="MISSING",
+        stopped=True,
+        ha_metadata=ha and deployed.mode == "last-state",
+        standing=Standing.FINAL,
+        restore=RestorePoint(path="", savepoint=deployed.mode == "savepoint") if deployed.stateful else None,
+    )
+
+
+def facts_from(resource: Json, ha_metadata: bool) -> Facts:
+    """Read the facts off a live resource. `ha_metadata`: a per-job HA ConfigMap of it exists."""
+    status, record = resource.get("status") or {}, record_of(resource)
+    state = (status.get("jobStatus") or {}).get("state")
+    host = status.get("jobManagerDeploymentStatus") or status.get("podDeploymentStatus") or "READY"
+    if not record:
+        return _apache_facts(resource, state, host, ha_metadata)
+    standing = Standing(record.get("standing", Standing.RESTORED))
+    kept_ha = standing is not Standing.FINAL or record.get("stop") == Stop.LAST_STATE
+    return Facts(
+        job_state=state,
+        host=host,
+        ha_metadata=ha_metadata and kept_ha,
+        stopped=record.get("phase") in {Phase.CLEARING, Phase.STOPPED},
+        ran=bool(record.get("ran")),
+        standing=standing,
+        restore=RestorePoint.model_validate(record["restore"]) if "restore" in record else None,
+        checkpointing=bool(record.get("checkpointing") or record.get("checkpointed")),
+        rejected=reconciled_spec(resource) if record.get("rolledBack") else None,
+    )
+
+
+def _apache_facts(resource: Json, state: str | None, host: str, ha_metadata: bool) -> Facts:
+    status = resource.get("status") or {}
+    path = (status.get("jobStatus") or {}).get("upgradeSavepointPath")
+    ended = state in TERMINAL_STATES and path != APACHE_DUMMY_PATH
+    rolled_back = (status.get("reconciliationStatus") or {}).get("state") == "ROLLED_BACK"
+    return Facts(
+        job_state=state,
+        host=host,
+        ha_metadata=ha_metadata,
+        stopped=((reconciled_spec(resource) or {}).get("job") or {}).get("state") == "suspended",
+        standing=Standing.FINAL if ended else Standing.ADVANCED,
+        restore=RestorePoint(path=path, savepoint="/chk-" not in path) if ended and path else None,
+        rejected=reconciled_spec(resource) if rolled_back else None,
+    )
+
+
+def recordable(defaults: Mapping[str, str]) -> dict[str, str]:
+    """The defaults that a launch records. Operator options are always read live, and secrets stay out."""
+    return {key: value for key, value in defaults.items() if not _read_live(key)}
+
+
+def _read_live(key: str) -> bool:
+    return key.startswith("kubernetes.operator.") or is_sensitive(key)
+
+
+def running_side(resource: Json, defaults: Mapping[str, str]) -> Side | None:
+    """The spec in force, under the defaults that it was started with. None before the first deployment."""
+    spec, recorded = running_spec(resource), record_of(resource).get("defaults")
+    if spec is None:
+        return None
+    if recorded is not None:
+        defaults = recorded | {key: value for key, value in defaults.items() if _read_live(key)}
+    return Side(Key.of(resource), spec, defaults)
+
+
+def deployed_side(resource: Json, defaults: Mapping[str, str]) -> Side | None:
+    """As `running_side`, but in the middle of a restart the job counts as suspended."""
+    side = running_side(resource, defaults)
+    if side is not None and record_of(resource).get("phase") in {Phase.CLEARING, Phase.STOPPED}:
+        return side.with_job(state="suspended")
+    return side
