@@ -1,0 +1,171 @@
+"""Stopping a job so that it can be pruned with its state kept, through its spec and status alone.
+
+Progress lives in one annotation, bound to the resource's UID. It holds the merge patch that undoes the
+suspension, so a pass after a crash carries on and a file that comes back leaves no trace.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from desired import marks
+from desired.kinds import BLUE_GREEN, Json
+from desired.status import old_spec
+from owners.jobs import dig, in_job_spec, is_stateful, job_of, merged
+
+PRUNING = "flink-reconciler/pruning"
+
+_FALLBACK = "kubernetes.operator.job.upgrade.last-state-fallback.enabled"
+_CANCEL = "kubernetes.operator.job.upgrade.last-state.job-cancel.enabled"
+_DUMMY_PATH = "KUBERNETES_OPERATOR_LAST_STATE"
+
+
+@dataclass(frozen=True)
+class Progress:
+    uid: str
+    # When the job was asked to stop; None while the prune waits for the resource's children.
+    since: float | None = None
+    undo: Json = field(default_factory=dict)
+    failure: str | None = None
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class Write:
+    """Send this merge patch. It is guarded by the resourceVersion."""
+
+    patch: Json
+    message: str | None = None
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    deadline: float | None = None
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The job no longer runs. `path` is its state, if it has any."""
+
+    path: str | None
+
+
+@dataclass(frozen=True)
+class Failed:
+    reason: str
+
+
+Step = Write | Wait | Stopped | Failed
+
+
+def progress_of(resource: Json) -> Progress | None:
+    text = marks.annotations(resource).get(PRUNING)
+    try:
+        progress = Progress(**json.loads(text)) if text else None
+    except (TypeError, ValueError):
+        return None
+    return progress if progress and progress.uid == resource["metadata"].get("uid") else None
+
+
+def withdrawn(resource: Json) -> Json:
+    """The resource as it was before its prune began."""
+    progress = progress_of(resource)
+    if progress is None:
+        return resource
+    return merged(resource, {**progress.undo, "metadata": {"annotations": {PRUNING: None}}})
+
+
+def begin(resource: Json) -> Write:
+    """Mark the resource as one whose prune has passed every guard."""
+    return _write(resource, Progress(resource["metadata"]["uid"]))
+
+
+def next_step(resource: Json, runners: list[Json], *, savepoints: bool, now: float, timeout: float) -> Step:
+    """`runners` are what runs the job: the resource itself, or the children of a blue/green one.
+
+    `savepoints` says whether the job has a savepoint directory.
+    """
+    progress = progress_of(resource)
+    if progress is None:
+        return begin(resource)
+    if progress.failure:
+        return Failed(progress.failure)
+    if not is_stateful(resource):
+        return Stopped(None)
+    if progress.since is None:
+        return _suspend(resource, replace(progress, since=now), savepoints)
+    step = _state_of(resource, runners)
+    if isinstance(step, Wait) and now < progress.since + timeout:
+        return replace(step, deadline=progress.since + timeout)
+    if isinstance(step, Stopped):
+        return step
+    reason = f"no savepoint within {timeout:.0f}s: {step.reason}" if isinstance(step, Wait) else step.reason
+    # Undone, or the job would stop by surprise whenever it next ran.
+    return _write(resource, Progress(progress.uid, failure=reason), progress.undo)
+
+
+def _suspend(resource: Json, progress: Progress, savepoints: bool) -> Write:
+    if job_of(resource).get("state") == "suspended":
+        return _write(resource, progress)
+    # HA metadata goes with the resource, so the stop must leave a path: no falling back on it.
+    mode, config = ("savepoint", {_FALLBACK: "false"}) if savepoints else ("last-state", {_CANCEL: "true"})
+    fields = {"job": {"state": "suspended", "upgradeMode": mode}, "flinkConfiguration": config}
+    change = in_job_spec(resource["kind"], fields)
+    message = f"Suspending the job {'with a savepoint' if savepoints else 'on its last checkpoint'}"
+    return replace(
+        _write(resource, replace(progress, undo=_inverse(resource, change)), change), message=message
+    )
+
+
+def _write(resource: Json, progress: Progress, change: Json | None = None) -> Write:
+    metadata = {
+        "resourceVersion": resource["metadata"]["resourceVersion"],
+        "annotations": {PRUNING: json.dumps(asdict(progress), separators=(",", ":"))},
+    }
+    return Write({**(change or {}), "metadata": metadata})
+
+
+def _inverse(before: Any, change: Json) -> Json:
+    return {
+        name: _inverse(dig(before, name), value) if isinstance(value, dict) else dig(before, name)
+        for name, value in change.items()
+    }
+
+
+def _state_of(resource: Json, runners: list[Json]) -> Wait | Stopped | Failed:
+    initial = job_of(resource).get("initialSavepointPath") or None
+    if resource["kind"] == BLUE_GREEN and not runners:
+        return Stopped(initial)
+    # A colour that was aborted stays behind, suspended, with older state.
+    active = str(dig(resource, "status", "blueGreenState")).lower()
+    chosen = [each for each in runners if active == "active_" + each["metadata"]["name"].rpartition("-")[2]]
+    if len(runners) > 1 and not chosen:
+        return Wait("a blue/green transition is under way")
+    return _state_of_job((chosen or runners)[0])
+
+
+def _state_of_job(runner: Json) -> Wait | Stopped | Failed:
+    status = runner.get("status") or {}
+    initial = job_of(runner).get("initialSavepointPath") or None
+    path = dig(status, "jobStatus", "upgradeSavepointPath")
+    recorded = old_spec(runner)
+    if job_of(runner).get("state") != "suspended":
+        return Wait("the job has not been asked to stop")
+    if not recorded:
+        return Stopped(initial)  # It was never deployed.
+    if status.get("observedGeneration") != runner["metadata"]["generation"]:
+        return Wait(f"the operator has not stopped the job ({_describe(status)})")
+    if status.get("lifecycleState") != "SUSPENDED":
+        return Wait(f"the job has not stopped ({_describe(status)})")
+    if path == _DUMMY_PATH or dig(recorded, "job", "upgradeMode") == "last-state":
+        return Failed(
+            "it was suspended with last-state, and its HA metadata would go with it; resume it first"
+        )
+    return Stopped(path or initial)
+
+
+def _describe(status: Json) -> str:
+    job = dig(status, "jobStatus", "state") or "unknown"
+    error = ", see status.error" if status.get("error") else ""
+    return f"lifecycle {status.get('lifecycleState') or 'unknown'}, job {job}{error}"

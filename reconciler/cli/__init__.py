@@ -1,0 +1,34 @@
+"""The command line. A command's module is imported only when that command runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from reconciler.cli.exits import errors_as_one_line
+
+COMMANDS = ("validate", "plan", "apply", "run", "status", "crds")
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with errors_as_one_line():
+            return super().invoke(ctx)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="flink-reconciler", prog_name="flink-reconciler")
+def main() -> None:
+    """Keep Apache Flink jobs on Kubernetes in step with a directory of manifests.
+
+    Each flag can also be set by a variable: --source-id is FLINK_RECONCILER_SOURCE_ID.
+    """

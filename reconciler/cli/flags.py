@@ -1,0 +1,129 @@
+"""Flags that several commands share. Each has a FLINK_RECONCILER_* variable."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from desired.defaults import Defaults
+    from reconciler.sync.options import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def flag(*names: str, **settings: Any) -> Callable[[Command], Command]:
+    """`click.option` with the variable named after the flag, whichever command it is on."""
+    long = next(name for name in names if name.startswith("--")).partition("/")[0]
+    variable = "FLINK_RECONCILER_" + long[2:].replace("-", "_").upper()
+    return click.option(*names, **{"envvar": variable, "show_default": True, **settings})
+
+
+def _together(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for each in reversed(flags):
+            command = each(command)
+        return command
+
+    return decorate
+
+
+class Duration(click.ParamType):
+    """Seconds, from `30`, `30s`, `5m` or `1h`."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from desired.units import parse_duration
+
+        text = str(value).strip()
+        if text.replace(".", "", 1).isdecimal():
+            return float(text)
+        try:
+            return parse_duration(text)
+        except ValueError:
+            self.fail(f"{value!r} is not a duration such as 30s, 5m or 1h", param, ctx)
+
+
+def _load_defaults(ctx: click.Context, param: click.Parameter, path: Path | None) -> "Defaults":
+    from desired.defaults import Defaults
+
+    try:
+        return Defaults.load(path) if path else Defaults()
+    except (OSError, ValueError) as error:
+        raise click.BadParameter(str(error)) from error
+
+
+def _check_source_id(ctx: click.Context, param: click.Parameter, value: str | None) -> str:
+    from owners.source import ANONYMOUS, is_valid_id
+
+    if value and not is_valid_id(value):
+        raise click.BadParameter("use up to 63 lower-case letters, digits and inner hyphens")
+    return value or ANONYMOUS
+
+
+def _split_commas(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(part.strip() for value in values for part in value.split(",") if part.strip())
+
+
+namespace_flag = flag(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="Namespace for manifests that name none.  [default: the context's, else default]",
+)
+cluster_flags = _together(
+    flag("--kubeconfig", metavar="FILE", help="Kubeconfig to use, in place of KUBECONFIG."),
+    flag("--context", metavar="NAME", help="Kubeconfig context to use."),
+    namespace_flag,
+)
+defaults_flag = flag(
+    "--defaults",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    callback=_load_defaults,
+    help="Operator defaults: Flink and operator options that apply to every resource.",
+)
+exclude_flag = flag(
+    "--exclude", metavar="GLOB", multiple=True, help="Do not read matching files. Repeatable."
+)
+sync_flags = _together(
+    exclude_flag,
+    flag("--source-id", metavar="ID", callback=_check_source_id, help="Name of this source of manifests."),
+    flag("--prune", is_flag=True, help="Delete this source's resources whose files have gone."),
+    flag(
+        "--max-prune",
+        type=click.IntRange(min=0),
+        default=5,
+        metavar="N",
+        help="Hold pruning when it would delete more than this.",
+    ),
+    flag(
+        "--include-kinds",
+        metavar="KIND,...",
+        multiple=True,
+        callback=_split_commas,
+        help="Also apply these other kinds, such as ServiceAccount,Role,ConfigMap.",
+    ),
+)
+prune_timeout_flag = flag(
+    "--prune-timeout", type=Duration(), default="10m", help="Give up a prune that has no savepoint by then."
+)
+loop_flags = _together(
+    flag("--prune-delay", type=Duration(), default="30s", help="How long a file must stay absent."),
+    prune_timeout_flag,
+    flag("--poll-interval", type=Duration(), default="10s", help="Read DIR this often, even with no event."),
+)
+
+
+def sync_options(namespace: str, defaults: "Defaults", **flags: Any) -> "Options":
+    """Options from the values of `sync_flags` and `loop_flags`, and any other field of Options."""
+    from reconciler.sync.options import Options
+
+    options = Options(namespace=namespace, defaults=defaults, **flags)
+    if options.prune and not options.source_id:
+        raise click.UsageError(
+            "--prune needs --source-id ID, so that it deletes only what this source applied."
+        )
+    return options

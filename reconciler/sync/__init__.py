@@ -1,0 +1,1 @@
+"""The sync loop: from a directory of manifests to custom resources."""

@@ -1,0 +1,29 @@
+"""What the user asked of a plan, of one sync pass or of the sync loop."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from desired.defaults import Defaults
+from owners.source import ANONYMOUS
+
+
+@dataclass(frozen=True)
+class Options:
+    path: Path
+    namespace: str
+    defaults: Defaults = field(default_factory=Defaults)
+    exclude: tuple[str, ...] = ()
+    include_kinds: tuple[str, ...] = ()
+    source_id: str = ANONYMOUS
+    prune: bool = False
+    max_prune: int = 5
+    prune_delay: float = 0.0
+    prune_timeout: float = 600.0
+    poll_interval: float = 10.0
+    accept: tuple[str, ...] = ()
+    # Apache's operator runs the resources: forecast its decisions, and keep the restart budget here.
+    sync_only: bool = False
+    max_concurrent_upgrades: int | None = None
+    # What the daemon's cache sees; empty means everything.
+    watch_namespaces: tuple[str, ...] = ()
+    selector: str | None = None
