@@ -1,0 +1,34 @@
+"""Kubernetes, as raw JSON: the client, the watch cache and their errors."""
+
+from reconciler.kube.apis import Api, api_of
+from reconciler.kube.cache import CHILDREN, Cache
+from reconciler.kube.client import Kube, connect
+from reconciler.kube.errors import (
+    AlreadyExists,
+    BadCredentials,
+    Conflict,
+    Forbidden,
+    Invalid,
+    KubeError,
+    MissingCrd,
+    NotFound,
+    Unreachable,
+)
+
+__all__ = [
+    "CHILDREN",
+    "AlreadyExists",
+    "Api",
+    "BadCredentials",
+    "Cache",
+    "Conflict",
+    "Forbidden",
+    "Invalid",
+    "Kube",
+    "KubeError",
+    "MissingCrd",
+    "NotFound",
+    "Unreachable",
+    "api_of",
+    "connect",
+]

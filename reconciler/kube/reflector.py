@@ -1,0 +1,132 @@
+"""Keeps a store in step with one kind in one namespace, or in all.
+
+    list --> watch --(ended by the server, or broken)--> watch again from the last version
+      ^        '--(410 Gone or any other refusal)--.
+      '--------------------------------------------'
+
+A kind that the cluster does not serve counts as listed and empty, and is asked for again now and then.
+"""
+
+import asyncio
+import json
+import logging
+import random
+import time
+from dataclasses import dataclass
+
+from desired.kinds import Json
+from reconciler.kube.apis import Api
+from reconciler.kube.client import Kube
+from reconciler.kube.errors import Expired, KubeError, MissingCrd, Unreachable, error_from
+from reconciler.kube.store import Store, name_of, version_of
+
+_PAGE_SIZE = 250
+_FIRST_RETRY = 0.1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In seconds. A connection that stays silent for one and a half `watch` is taken for dead."""
+
+    watch: int = 30
+    longest_retry: float = 5
+    absent_retry: float = 10
+    unhealthy_after: float = 120
+
+
+class Reflector:
+    def __init__(
+        self, kube: Kube, api: Api, namespace: str | None, selector: str | None, store: Store, timing: Timing
+    ) -> None:
+        self.api = api
+        self.namespace = namespace
+        self.listed = asyncio.Event()
+        self.served = True
+        # All up to this version is in the store; 0 asks for a list.
+        self.version = 0
+        self._kube, self._selector, self._store, self._timing = kube, selector, store, timing
+        self._heard_at = time.monotonic()
+        self._complaint: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.api.plural} in {self.namespace or 'all namespaces'}"
+
+    @property
+    def healthy(self) -> bool:
+        return time.monotonic() - self._heard_at < self._timing.unhealthy_after
+
+    async def run(self) -> None:
+        delay = _FIRST_RETRY
+        while True:
+            started = time.monotonic()
+            await self._attempt()
+            # Whatever ends attempts at once, be it an error or a proxy, must not make us spin.
+            quick = time.monotonic() - started < min(self._timing.watch / 2, self._timing.longest_retry)
+            if not self.served:
+                await asyncio.sleep(self._timing.absent_retry)
+            elif quick:
+                await asyncio.sleep(delay * random.uniform(0.5, 1))
+            delay = min(2 * delay, self._timing.longest_retry) if quick else _FIRST_RETRY
+
+    async def _attempt(self) -> None:
+        try:
+            if not self.version:
+                await self._list()
+            await self._watch()
+        except MissingCrd:
+            self._become_absent()
+        except Expired:
+            self.version = 0
+        except KubeError as error:
+            if error.status or not isinstance(error, Unreachable):
+                self.version = 0
+            if self._complaint != str(error):
+                self._complaint = str(error)
+                log.warning("Cannot watch %s, and will keep trying: %s", self, error)
+
+    async def _list(self) -> None:
+        unseen = {name_of(obj) for obj in self._store.all(self.namespace)}
+        version = 0
+        async for page in self._kube.pages(self.api, self.namespace, self._selector, size=_PAGE_SIZE):
+            self._heard_at = time.monotonic()
+            version = version_of(page)
+            for obj in page["items"]:
+                unseen.discard(name_of(obj))
+                self._store.put(obj)
+        for name in unseen:
+            self._store.remove(*name)
+        self.version, self.served = version, True
+        self.listed.set()
+
+    async def _watch(self) -> None:
+        seconds = self._timing.watch
+        async with self._kube.watch(
+            self.api, self.namespace, self._selector, str(self.version), seconds
+        ) as batches:
+            async for events in batches:
+                for event in events:
+                    self._take(event["type"], event["object"])
+                self._heard_at = time.monotonic()
+                if self._complaint:
+                    self._complaint = None
+                    log.info("Watching %s again", self)
+
+    def _take(self, type_: str, obj: Json) -> None:
+        if type_ == "ERROR":
+            raise error_from(obj.get("code", 500), json.dumps(obj).encode(), self.api.path())
+        self.version = version_of(obj)
+        # One of our own writes may be in the store ahead of the watch.
+        if type_ == "BOOKMARK" or self._store.has_newer(obj):
+            return
+        if type_ == "DELETED":
+            self._store.remove(*name_of(obj))
+        else:
+            self._store.put(obj)
+
+    def _become_absent(self) -> None:
+        for obj in self._store.all(self.namespace):
+            self._store.remove(*name_of(obj))
+        self.version, self.served, self._heard_at = 0, False, time.monotonic()
+        self.listed.set()

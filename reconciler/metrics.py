@@ -1,0 +1,54 @@
+"""Every Prometheus metric of the daemon. The names are promised: docs/operating.md lists them."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+_PREFIX = "flink_reconciler"
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(name, meaning, labels, namespace=_PREFIX, registry=REGISTRY)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
+    return Gauge(name, meaning, labels, namespace=_PREFIX, registry=REGISTRY)
+
+
+def _histogram(name: str, meaning: str, label: str, buckets: tuple[float, ...]) -> Histogram:
+    return Histogram(name, meaning, [label], namespace=_PREFIX, registry=REGISTRY, buckets=buckets)
+
+
+RESOURCES = _gauge("resources", "Resources by kind and lifecycle state.", "kind", "state")
+CHANGES = _counter("changes", "Spec changes acted on, by loop and class.", "loop", "kind", "impact")
+HOLDS = _gauge("holds", "Resources whose change waits for consent.", "loop")
+UPGRADE_DOWNTIME = _histogram(
+    "upgrade_downtime_seconds",
+    "Time from stopping a job until it runs again.",
+    "kind",
+    (5, 10, 20, 30, 45, 60, 120, 300, 600, 1800),
+)
+
+RECONCILE_SECONDS = _histogram(
+    "reconcile_duration_seconds", "Time of one pass.", "queue", (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
+)
+RECONCILE_ERRORS = _counter("reconcile_errors", "Passes that ended in an error.", "queue")
+QUEUE_DEPTH = _gauge("queue_depth", "Keys that are due and wait for a worker.", "queue")
+
+SYNCED_REVISION = _gauge("synced_revision", "1 for the revision that was synced last.", "revision")
+SOURCE_PROBLEMS = _gauge("source_problems", "Problems found in the last sync pass.")
+ORPHANS = _gauge("orphans", "Resources of this source whose file has gone.")
+DRIFT = _counter("drift_repairs", "Resources that were put back to what their file declares.")
+PRUNED = _counter("pruned", "Resources deleted because their file had gone.")
+
+API_REQUESTS = _counter("api_requests", "Kubernetes requests; code 0 is no answer.", "method", "code")
+AUDIT_DROPPED = _counter("audit_dropped", "Audit records that a listener did not take.", "listener")
+LATE_CANARIES = _gauge("late_canaries", "Canaries whose last change was not reconciled in time.")
+LEADER = _gauge("leader", "1 while this process runs the loops, 0 on a standby.")
+
+
+def set_synced_revision(revision: str) -> None:
+    """Replaces the series, so that there is one however many commits go by."""
+    SYNCED_REVISION.clear()
+    SYNCED_REVISION.labels(revision).set(1)
