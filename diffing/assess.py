@@ -1,0 +1,87 @@
+"""The one judge. `plan` and the operate loop both ask it what a change does, so a plan is a true forecast."""
+
+from dataclasses import replace
+
+from desired.kinds import BLUE_GREEN, SNAPSHOT
+from desired.record import Stop
+from diffing.diff import differences
+from diffing.facts import Facts, Policy, Side, assumed_facts
+from diffing.normal import Normaliser, job_spec
+from diffing.operations import same
+from diffing.redact import redact
+from diffing.risks import change_risks, start_risks
+from diffing.route import Restore, Route, redeploys, route
+from diffing.rules import classify
+from diffing.situation import Situation
+from diffing.verdict import Assessment, Change, Impact, Risk
+
+__all__ = ["Assessment", "Change", "Impact", "Risk", "assess"]
+
+
+def assess(
+    deployed: Side | None, target: Side, facts: Facts | None, policy: Policy = Policy.OURS
+) -> Assessment:
+    """`deployed` is None before the first deployment. Without facts, the job is taken to be healthy."""
+    if deployed is None:
+        return _first_deployment(target, policy)
+    if facts and facts.rejected is not None:
+        # The spec that was rolled back from is not tried again until something in it changes.
+        again = _compare(replace(deployed, spec=facts.rejected), target, facts, policy)
+        if again.impact in (None, Impact.IGNORE):
+            return again
+    return _compare(deployed, target, facts, policy)
+
+
+def _first_deployment(target: Side, policy: Policy) -> Assessment:
+    if target.key.kind == SNAPSHOT:
+        return Assessment()
+    new = _job_side(target)
+    way = route(None, new, None, policy)
+    return Assessment(route=way, risks=tuple(start_risks(new, way)), suspended=new.suspended)
+
+
+def _compare(deployed: Side, target: Side, facts: Facts | None, policy: Policy) -> Assessment:
+    if same(deployed.spec, target.spec):
+        return Assessment()
+    old, new = _job_side(deployed), _job_side(target)
+    facts = facts or assumed_facts(old)
+    # Under one set of defaults, those in force: new defaults alone restart nothing.
+    normaliser = Normaliser.comparing(
+        target.key.kind, deployed.defaults, deployed.spec, target.spec, literal=policy is Policy.APACHE
+    )
+    found = differences(normaliser.normal(deployed.spec), normaliser.normal(target.spec))
+    changes = [_change(Situation(old, new, facts, difference), policy) for difference in found]
+    if not changes:
+        return Assessment()
+    way = None
+    if any(change.impact is Impact.UPGRADE for change in changes):
+        changes = [_with_restart(change) for change in changes]
+        way = _route(old, new, facts, policy)
+    return Assessment(tuple(changes), way, tuple(change_risks(old, new, facts, way)), new.suspended)
+
+
+def _job_side(side: Side) -> Side:
+    return replace(side, spec=job_spec(side.spec)) if side.key.kind == BLUE_GREEN else side
+
+
+def _change(situation: Situation, policy: Policy) -> Change:
+    rule, impact, reason = classify(situation, policy)
+    _, path, before, after = situation.difference
+    return Change(path, redact(before, path), redact(after, path), impact, reason, rule.id)
+
+
+def _with_restart(change: Change) -> Change:
+    if change.impact is not Impact.SCALE:
+        return change
+    return replace(
+        change, impact=Impact.UPGRADE, reason="it comes with a restart; alone, it would not need one"
+    )
+
+
+def _route(deployed: Side, target: Side, facts: Facts, policy: Policy) -> Route:
+    if target.key.kind != BLUE_GREEN:
+        return route(deployed, target, facts, policy)
+    # A blue/green's own status says little about its job. It suspends and resumes its child in place.
+    if deployed.suspended or target.suspended or redeploys(deployed, target) or not target.stateful:
+        return route(deployed, target, None, policy)
+    return Route(Stop.SAVEPOINT, Restore.SAVEPOINT, "the other colour starts while this one runs on")

@@ -1,0 +1,157 @@
+"""The smallest guarded patch that makes a live resource say what git says."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import jsonpatch
+import jsonpointer
+
+from desired.kinds import Json
+from desired.status import running_spec
+from diffing.merge import merge, still_owned
+from diffing.normal import Normaliser, job_spec, meanings
+from diffing.operations import operations, same
+from diffing.record import RECORD, Record, digest_of, fields_of
+from diffing.redact import redact
+from diffing.rules import METADATA
+from diffing.verdict import Change
+
+_MAPS = ("labels", "annotations")
+
+
+@dataclass(frozen=True)
+class Patch:
+    """`operations` is what to send, and empty when there is nothing to write. `result` is what comes of it.
+
+    `edits` are those operations without the guard and the record. `drift` says that git is as it was last
+    applied, so the edits undo someone else's.
+    """
+
+    result: Json
+    operations: list[Json] = field(default_factory=list)
+    edits: list[Json] = field(default_factory=list)
+    drift: bool = False
+    metadata_changes: tuple[Change, ...] = ()
+
+    def redacted(self) -> list[Json]:
+        """The edits, fit to show. Each value is masked where it stands, among its neighbours."""
+        if not self.edits:
+            return []
+        shown = redact(_with_record(self.result, None))
+        return [
+            {**edit, "value": jsonpointer.resolve_pointer(shown, edit["path"])} if "value" in edit else edit
+            for edit in self.edits
+        ]
+
+
+def three_way(live: Json | None, declared: Json, defaults: Mapping[str, str] | None = None) -> Patch:
+    """Set what git declares, remove what it used to, leave the rest. Without `live`, create the result.
+
+    A write that races with the patch makes it fail with a conflict.
+    """
+    wanted, defaults = _content(declared), defaults or {}
+    if live is None:
+        return _creation(declared, wanted, defaults)
+    have, record, fields = _content(live), Record.of(live), fields_of(wanted)
+    if record.fields == fields and _holds(have, wanted):
+        return Patch(live)
+    normaliser = _normaliser(live, wanted, defaults)
+    merged = {
+        part: merge(have.get(part), wanted.get(part), record.fields.get(part), (part,), normaliser)
+        for part in ("spec", *_MAPS)
+    }
+    content = {part: value for part, value in merged.items() if value is not None}
+    fields = still_owned(content, fields, record.fields, normaliser)
+    if same(content, have) and fields == record.fields:
+        return Patch(live)
+    digest = _digest(live["kind"], wanted, defaults)
+    result = _with_record(_with_content(live, content), Record(fields, digest))
+    changes = list(operations(live, result))
+    return Patch(
+        result=jsonpatch.apply_patch(live, changes),
+        operations=[*_guard(live), *changes] if changes else [],
+        edits=list(operations(_with_record(live, None), _with_record(result, None))),
+        drift=digest == record.digest and not same(content, have),
+        metadata_changes=tuple(_metadata_changes(have, content)),
+    )
+
+
+def _creation(declared: Json, wanted: Json, defaults: Mapping[str, str]) -> Patch:
+    record = Record(fields_of(wanted), _digest(declared["kind"], wanted, defaults))
+    result = _with_record(declared, record)
+    return Patch(
+        result,
+        operations=[{"op": "add", "path": "", "value": result}],
+        edits=[{"op": "add", "path": "", "value": _with_record(declared, None)}],
+    )
+
+
+def _content(resource: Json) -> Json:
+    """The three parts that git has a say in. A record that a manifest was dumped with is not one of them."""
+    metadata = resource["metadata"]
+    annotations = {k: v for k, v in (metadata.get("annotations") or {}).items() if k != RECORD}
+    parts = {"spec": resource.get("spec"), "labels": metadata.get("labels") or None}
+    return {k: v for k, v in {**parts, "annotations": annotations or None}.items() if v is not None}
+
+
+def _holds(have: Json, wanted: Json) -> bool:
+    return same(have.get("spec"), wanted.get("spec")) and all(
+        wanted.get(part, {}).items() <= have.get(part, {}).items() for part in _MAPS
+    )
+
+
+def _normaliser(live: Json, wanted: Json, defaults: Mapping[str, str]) -> Normaliser:
+    specs = live.get("spec") or {}, wanted.get("spec") or {}
+    before, after = map(job_spec, specs)
+    # A new Flink may not know a key's old name. The job restarts anyway, so git's spelling costs nothing.
+    respell = before.get("flinkVersion") != after.get("flinkVersion")
+    normaliser = Normaliser.comparing(live["kind"], defaults, *specs, literal=respell)
+    if {_mode(before), _mode(after)} == {None, "stateless"} and _runs_with_state(live):
+        # Here the default, written out, is the consent that releases a hold.
+        return replace(normaliser, explicit=normaliser.explicit | {("job", "upgradeMode")})
+    return normaliser
+
+
+def _mode(spec: Json) -> str | None:
+    return (spec.get("job") or {}).get("upgradeMode")
+
+
+def _runs_with_state(live: Json) -> bool:
+    return _mode(job_spec(running_spec(live) or {})) not in (None, "stateless")
+
+
+def _digest(kind: str, wanted: Json, defaults: Mapping[str, str]) -> str:
+    """Of what git means, since a new spelling is never written and must not pass for a new commit."""
+    spec = wanted.get("spec") or {}
+    return digest_of({**wanted, "spec": meanings(Normaliser.comparing(kind, defaults, spec).normal(spec))})
+
+
+def _with_content(live: Json, content: Json) -> Json:
+    metadata = {k: v for k, v in live["metadata"].items() if k not in _MAPS}
+    result = {k: v for k, v in live.items() if k != "spec"}
+    result["metadata"] = metadata | {part: content[part] for part in _MAPS if part in content}
+    return result | ({"spec": content["spec"]} if "spec" in content else {})
+
+
+def _with_record(resource: Json, record: Record | None) -> Json:
+    metadata = dict(resource["metadata"])
+    annotations = {k: v for k, v in (metadata.pop("annotations", None) or {}).items() if k != RECORD}
+    if record:
+        annotations[RECORD] = record.encode()
+    return {**resource, "metadata": metadata | ({"annotations": annotations} if annotations else {})}
+
+
+def _guard(live: Json) -> list[Json]:
+    """The API server answers a stale version with 409 Conflict; a failed `test` would be a vague 422."""
+    version = live["metadata"].get("resourceVersion")
+    return [{"op": "replace", "path": "/metadata/resourceVersion", "value": version}] if version else []
+
+
+def _metadata_changes(have: Json, content: Json) -> Iterator[Change]:
+    for part in _MAPS:
+        old, new = have.get(part, {}), content.get(part, {})
+        for key in sorted(old.keys() | new.keys()):
+            if old.get(key) != new.get(key):
+                path = ("metadata", part, key)
+                before, after = redact(old.get(key), path), redact(new.get(key), path)
+                yield Change(path, before, after, METADATA.impact, METADATA.reason, METADATA.id)

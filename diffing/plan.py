@@ -1,0 +1,116 @@
+"""A plan as a value: what one sync pass would do. The reports render it, and `apply` carries it out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from desired.kinds import Key
+from desired.source import Problem
+from diffing.verdict import Assessment, Change, Impact, Risk
+
+if TYPE_CHECKING:
+    from diffing.patch import Patch
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    UPDATE = "update"
+    DELETE = "delete"
+    UNCHANGED = "unchanged"
+
+
+class FailOn(StrEnum):
+    CHANGE = "change"
+    UPGRADE = "upgrade"
+    RISK = "risk"
+    HELD = "held"
+
+
+class Skipped(NamedTuple):
+    """A manifest of a kind that is not ours."""
+
+    file: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One resource. `notes` are sentences for the reviewer, such as the jobs that restart with a cluster."""
+
+    key: Key
+    file: str | None
+    action: Action
+    assessment: Assessment = field(default_factory=Assessment)
+    patch: Patch | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """Those of the spec, then those of labels and annotations."""
+        return (*self.assessment.changes, *(self.patch.metadata_changes if self.patch else ()))
+
+    @property
+    def impact(self) -> Impact | None:
+        return max((change.impact for change in self.changes), default=None)
+
+    @property
+    def restore(self) -> str | None:
+        route = self.assessment.route
+        return str(route.restore.value) if route and route.restore else None
+
+    @property
+    def risks(self) -> tuple[Risk, ...]:
+        return self.assessment.risks
+
+    @property
+    def held(self) -> bool:
+        return self.assessment.held
+
+    @property
+    def quiet(self) -> bool:
+        """Nothing to write and nothing to say."""
+        return self.action is Action.UNCHANGED and not (self.assessment.changes or self.risks or self.notes)
+
+    def with_risks(self, *risks: Risk) -> Entry:
+        return replace(self, assessment=self.assessment.with_risks(*risks))
+
+    def with_notes(self, *notes: str) -> Entry:
+        return replace(self, notes=(*self.notes, *notes))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`orphans` are this source's resources whose file has gone and that will not be deleted."""
+
+    revision: str
+    entries: Sequence[Entry] = ()
+    problems: Sequence[Problem] = ()
+    warnings: Sequence[Problem] = ()
+    skipped: Sequence[Skipped] = ()
+    assumptions: Sequence[str] = ()
+    orphans: Sequence[Key] = ()
+    notes: Sequence[str] = ()
+
+    def exit_status(self, fail_on: str | None = FailOn.CHANGE) -> int:
+        """2 a problem, 3 a hold, 1 what `fail_on` names, else 0. `apply` passes None."""
+        if self.problems:
+            return 2
+        if any(entry.held for entry in self.entries):
+            return 3
+        return int(fail_on is not None and any(_fails(entry, FailOn(fail_on)) for entry in self.entries))
+
+
+def _fails(entry: Entry, fail_on: FailOn) -> bool:
+    match fail_on:
+        case FailOn.CHANGE:
+            return entry.action is not Action.UNCHANGED
+        case FailOn.UPGRADE:
+            return entry.impact is Impact.UPGRADE
+        case FailOn.RISK:
+            return bool(entry.risks)
+        case FailOn.HELD:
+            return entry.held

@@ -1,0 +1,155 @@
+"""What the reports say, apart from how each form lays it out. Every line is redacted and printable."""
+
+import difflib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from desired.source import Problem
+from diffing.plan import Action, Entry, Plan
+from diffing.redact import scrub
+from diffing.text import count, printable, show_path, show_value
+from diffing.verdict import Change, Impact
+
+Tone = Literal["plain", "quiet", "added", "removed", "warning", "danger"]
+
+_ONE_LINE = 100
+_RESTORES = {
+    "savepoint": "from a savepoint",
+    "checkpoint": "from the latest checkpoint",
+    "last-state": "from the latest checkpoint in its HA metadata",
+    "empty": "with empty state",
+}
+
+
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+    depth: int = 0
+
+
+def safe(text: str) -> str:
+    return printable(scrub(text))
+
+
+def headline(plan: Plan) -> str:
+    actions = Counter(entry.action for entry in plan.entries)
+    impacts = Counter(entry.impact for entry in plan.entries if entry.action is Action.UPDATE)
+    classes = ", ".join(f"{impacts[impact]} {impact}" for impact in reversed(Impact) if impacts[impact])
+    held = sum(entry.held for entry in plan.entries)
+    parts = [
+        (actions[Action.CREATE], f"{actions[Action.CREATE]} to create"),
+        (actions[Action.UPDATE], f"{actions[Action.UPDATE]} to update" + (classes and f" ({classes})")),
+        (actions[Action.DELETE], f"{actions[Action.DELETE]} to delete"),
+        (actions[Action.UNCHANGED], f"{actions[Action.UNCHANGED]} unchanged"),
+        (held, f"{held} held"),
+        (len(plan.problems), count(len(plan.problems), "problem")),
+        (len(plan.warnings), count(len(plan.warnings), "warning")),
+    ]
+    return ", ".join(text for number, text in parts if number) or "no resources"
+
+
+def notable(plan: Plan) -> list[Entry]:
+    """The entries worth reading, the gravest first, so that a report cut short loses the least."""
+    return sorted(
+        (entry for entry in plan.entries if not entry.quiet),
+        key=lambda e: (not e.held, e.action is not Action.DELETE, -(e.impact or 0), e.key),
+    )
+
+
+def verdict(entry: Entry) -> str:
+    if entry.action is Action.UPDATE and entry.impact:
+        return str(entry.impact)
+    if entry.action is Action.UNCHANGED and entry.impact:
+        return f"{entry.impact}, already applied and not yet carried out"
+    return str(entry.action)
+
+
+def details(entry: Entry) -> Iterator[Line]:
+    if route := entry.assessment.route:
+        verb = "suspended, to start later" if entry.assessment.suspended else "starts"
+        starts = f"{verb} {_RESTORES[entry.restore]}: " if entry.restore else ""
+        point = f" ({route.point.path})" if route.point and route.point.path else ""
+        yield Line(starts + safe(route.reason + point))
+    if patch := entry.patch:
+        if patch.drift:
+            yield Line("drift: the cluster was edited, git was not; git's values are put back", "warning")
+        if entry.action is Action.UPDATE and not entry.changes:
+            yield Line(_why_no_change(bool(patch.edits)), "quiet")
+    yield from _changes(entry.changes)
+    for note in entry.notes:
+        yield Line(f"note: {safe(note)}")
+    for risk in entry.risks:
+        label, message = "HELD" if risk.held else "risk", safe(risk.message)
+        if risk.held and risk.token and risk.token not in message:
+            message += f" To consent, use {risk.token}"
+        yield Line(f"{label} {risk.code}: {message}", "danger" if risk.held else "warning")
+
+
+def _why_no_change(edited: bool) -> str:
+    if edited:
+        return "the resource is written, and nothing that is deployed changes"
+    return "only the record of which fields git declares is written"
+
+
+def _changes(changes: Iterable[Change]) -> Iterator[Line]:
+    for change in sorted(changes, key=lambda change: -change.impact):
+        name = show_path(change.path)
+        before, after = show_value(change.before), show_value(change.after)
+        if before == after:
+            yield Line(f"{name}: {after} (a hidden value changed)" if len(after) < _ONE_LINE else name)
+        elif _needs_lines(change.before) or _needs_lines(change.after):
+            yield Line(f"{name}:")
+            yield from _line_diff(_lines(change.before), _lines(change.after))
+        else:
+            yield Line(f"{name}: {before} -> {after}")
+        yield Line(f"{change.impact}: {safe(change.reason)}", "quiet", 1)
+
+
+def _needs_lines(value: Any) -> bool:
+    if isinstance(value, str):
+        return "\n" in value.strip("\n")
+    return isinstance(value, dict | list) and len(show_value(value)) > _ONE_LINE
+
+
+def _lines(value: Any) -> list[str]:
+    if value is None:
+        return []
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    # A last newline is part of the value; it shows only if the other side lacks it.
+    return [printable(line) for line in text.split("\n")]
+
+
+def _line_diff(before: list[str], after: list[str]) -> Iterator[Line]:
+    if all(side[-1] == "" for side in (before, after) if side):
+        before, after = before[:-1], after[:-1]
+    tones: dict[str, Tone] = {"+": "added", "-": "removed", " ": "quiet"}
+    # The first three lines are the two file names and the first hunk's header.
+    for line in list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]:
+        yield (
+            Line("  ...", "quiet", 1) if line[0] == "@" else Line(f"{line[0]} {line[1:]}", tones[line[0]], 1)
+        )
+
+
+def in_order(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda p: (p.file or "", p.line or 0, p.message))
+
+
+def located(problems: Iterable[Problem]) -> list[str]:
+    places = ((f"{p.file}:{p.line}" if p.line else p.file, p.message) for p in in_order(problems))
+    return [f"{printable(place)}: {safe(message)}" if place else safe(message) for place, message in places]
+
+
+def sections(plan: Plan) -> list[tuple[str, Tone, list[str]]]:
+    """What concerns the plan as a whole: a title, a tone and lines, for each that has any."""
+    skipped = [printable(f"{s.file}: {s.kind} {s.name}") for s in sorted(plan.skipped)]
+    found: list[tuple[str, Tone, list[str]]] = [
+        ("Problems", "danger", located(plan.problems)),
+        ("Warnings", "warning", located(plan.warnings)),
+        ("Orphans (no longer in git, not deleted)", "warning", [safe(str(k)) for k in sorted(plan.orphans)]),
+        ("Notes", "plain", [safe(note) for note in plan.notes]),
+        ("Assumed", "quiet", [safe(text) for text in plan.assumptions]),
+        ("Skipped (other kinds)", "quiet", skipped),
+    ]
+    return [section for section in found if section[2]]

@@ -1,0 +1,126 @@
+"""What could go wrong with a change, and which changes wait for their author's consent."""
+
+from collections.abc import Iterator, Mapping
+
+from desired import marks
+from desired.kinds import SNAPSHOT, Json, Key
+from desired.record import Stop
+from diffing.consent import accepted, token
+from diffing.facts import Facts, Side
+from diffing.normal import job_spec
+from diffing.redact import scrub
+from diffing.route import Restore, Route, redeploys
+from diffing.verdict import Risk
+
+STATE_LOSS = "state-loss"
+REDEPLOY = "redeploy"
+NO_HA = "no-ha"
+NON_RESTORED_STATE = "non-restored-state"
+BLOCKED = "blocked"
+SESSION_RESTART = "session-restart"
+DELETION = "deletion"
+DISPOSAL = "disposal"
+
+
+def change_risks(deployed: Side, target: Side, facts: Facts, way: Route | None) -> Iterator[Risk]:
+    """`way` is None when nothing restarts now. State can be given up all the same, for the next restart."""
+    if risk := _state_loss(deployed, target, facts, way):
+        yield risk
+    if redeploys(deployed, target):
+        yield _redeploy(deployed, target)
+    if way is None:
+        return
+    if not way.open:
+        until = "needs your help" if way.stop is Stop.BLOCKED else "waits"
+        yield Risk(BLOCKED, f"The upgrade {until}: {scrub(way.reason)}.")
+    if way.stop is Stop.SESSION:
+        yield Risk(SESSION_RESTART, "Every job on this session cluster stops with it.")
+    yield from start_risks(target, way)
+
+
+def start_risks(target: Side, way: Route) -> Iterator[Risk]:
+    if target.suspended:
+        return
+    if target.stateful and not target.settings.ha:
+        yield Risk(
+            NO_HA,
+            "Without high availability, a JobManager that crashes goes back to the state that it was "
+            "started with. Set high-availability.type: kubernetes.",
+        )
+    if way.restore is Restore.LAST_STATE and target.job.get("allowNonRestoredState"):
+        yield Risk(
+            NON_RESTORED_STATE,
+            "Older Flink ignores allowNonRestoredState when it restores from HA metadata, so a job that "
+            "drops an operator may fail to start. Use upgradeMode: savepoint for such a change.",
+        )
+
+
+def _state_loss(deployed: Side, target: Side, facts: Facts, way: Route | None) -> Risk | None:
+    if not deployed.stateful:
+        return None
+    if not target.job.get("upgradeMode"):
+        return Risk(
+            STATE_LOSS,
+            f"upgradeMode was {deployed.mode} and is now unset, so the job would next start empty. "
+            "Put the line back, or give the state up with job.upgradeMode: stateless.",
+            held=True,
+        )
+    if not target.stateful:
+        return Risk(STATE_LOSS, "upgradeMode becomes stateless: every start from now on is with empty state.")
+    if way is None or way.restore is not Restore.EMPTY:
+        return None
+    if redeploys(deployed, target):
+        return Risk(
+            STATE_LOSS,
+            "A new savepointRedeployNonce without initialSavepointPath would start the job empty. "
+            "Name the savepoint, or give the state up with job.upgradeMode: stateless.",
+            held=True,
+        )
+    # There is nothing to protect, and a hold would keep out the fix for a job that cannot checkpoint.
+    return (
+        Risk(STATE_LOSS, "The job left no savepoint or checkpoint, so it starts empty.")
+        if facts.ran
+        else None
+    )
+
+
+def _redeploy(deployed: Side, target: Side) -> Risk:
+    old, new = (side.job.get("savepointRedeployNonce") for side in (deployed, target))
+    path = scrub(str(target.job.get("initialSavepointPath") or "empty state"))
+    effect = f"The job goes back to {path}, and its progress since then is dropped."
+    if old is None or int(new or 0) > int(old):
+        return Risk(REDEPLOY, effect)
+    consent = token(REDEPLOY, target.key, old, new, path)
+    if accepted(consent, target.annotations):
+        return Risk(REDEPLOY, effect, token=consent)
+    return Risk(
+        REDEPLOY,
+        f"savepointRedeployNonce went down from {old} to {new}, as in a revert. {effect} "
+        f"Keep the nonce at {old}, or consent with the annotation {marks.ACCEPT}: {consent}",
+        held=True,
+        token=consent,
+    )
+
+
+def deletion_risks(resource: Json, defaults: Mapping[str, str] | None = None) -> tuple[Risk, ...]:
+    """What is lost with this resource when it is pruned."""
+    if resource["kind"] == SNAPSHOT:
+        return tuple(_disposal(resource))
+    side = Side(Key.of(resource), job_spec(resource.get("spec") or {}), defaults or {})
+    if not side.has_job:
+        return (Risk(DELETION, "The session cluster is removed, once no job is left on it."),)
+    if not side.stateful:
+        return (Risk(DELETION, "The job is removed with no savepoint, since its upgradeMode is stateless."),)
+    return (Risk(DELETION, "The job is removed once its state is saved. Put its file back to resume it."),)
+
+
+def _disposal(snapshot: Json) -> Iterator[Risk]:
+    savepoint = (snapshot.get("spec") or {}).get("savepoint")
+    if savepoint is None or savepoint.get("disposeOnDelete") is False:
+        return
+    path = (snapshot.get("status") or {}).get("path")
+    yield Risk(
+        DISPOSAL,
+        f"The savepoint{f' {scrub(path)}' if path else ''} is destroyed, unless a job still restores from "
+        "it. To keep it, first apply savepoint.disposeOnDelete: false.",
+    )
