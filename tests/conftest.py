@@ -10,11 +10,16 @@ from tests.harness import shared, waiting
 from tests.harness.client import Cluster
 from tests.harness.control_plane import own_cluster
 from tests.harness.namespaces import namespace
+from tests.harness.node.cluster import Node, own_node
+from tests.harness.node.host import obstacle
 from tests.harness.product import Daemon, environment, run_command
 
 pytest_plugins = (
     ["tests.scripted.fixtures"] if (Path(__file__).parent / "scripted/fixtures.py").exists() else []
 )
+
+
+FAILED = pytest.StashKey[bool]()
 
 
 def crds():
@@ -48,6 +53,28 @@ def private_cluster():
     """A control plane for this test alone, without CRDs, whose API server can be restarted."""
     with own_cluster() as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def node():
+    """A cluster with our CRDs whose one node runs real Flink pods."""
+    if reason := obstacle():
+        pytest.skip(reason)
+    if directory := shared.running("node"):
+        running = Node(directory)
+        running.install_crds(crds())
+        yield running
+    else:
+        with own_node(crds()) as started:
+            yield started
+
+
+@pytest.fixture
+def node_ns(node, request):
+    with namespace(node) as name:
+        yield name
+        if request.node.stash.get(FAILED, False):
+            print(node.describe(name))
 
 
 @pytest.fixture
@@ -101,6 +128,8 @@ def daemon(scope, tmp_path_factory):
 def pytest_runtest_makereport(item):
     """In CI, tests on real pods must run: a machine that cannot run them is a failure."""
     report = yield
+    if report.failed:
+        item.stash[FAILED] = True
     in_ci = os.environ.get("CI") == "true"
     if in_ci and report.skipped and item.get_closest_marker("pods") and not hasattr(report, "wasxfail"):
         report.outcome = "failed"

@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from reconciler.sandbox.errors import SandboxError
@@ -31,7 +31,8 @@ class Processes:
             start_new_session=True,
         )
 
-    def start(self, program: Path, *args: str) -> None:
+    def start(self, program: Path, *args: str, pass_fds: Sequence[int] = ()) -> int:
+        """Returns the process id."""
         with self._log(program.name).open("ab") as log:
             try:
                 # A session of its own: Ctrl-C must reach the daemon before its API server goes.
@@ -41,6 +42,7 @@ class Processes:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
+                    pass_fds=pass_fds,
                     start_new_session=True,
                 )
             except OSError as error:
@@ -48,6 +50,7 @@ class Processes:
                     f"cannot run {program}: {error.strerror}. Remove {program.parents[1]} to fetch it again."
                 ) from error
         self._tell_janitor()
+        return self._running[program.name].pid
 
     def stop(self, name: str) -> None:
         """Kills at once: nothing here is worth a graceful shutdown, which takes the API server a minute."""

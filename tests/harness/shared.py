@@ -10,6 +10,7 @@ from pathlib import Path
 from reconciler.sandbox.programs import cache_directory
 from tests.harness.client import Cluster
 from tests.harness.control_plane import own_cluster
+from tests.harness.node.cluster import own_node
 from tests.harness.product import ROOT
 from tests.harness.waiting import eventually
 
@@ -60,11 +61,7 @@ def down(which: str) -> None:
 
 
 def _start(which: str) -> AbstractContextManager[Cluster]:
-    if which == "node":
-        from tests.harness.node.cluster import own_node
-
-        return own_node()
-    return own_cluster()
+    return own_node() if which == "node" else own_cluster()
 
 
 def _link(which: str) -> Path:
