@@ -1,0 +1,155 @@
+"""One JobManager process, from its start to the end of its container."""
+
+import asyncio
+import math
+import time
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from tests.scripted.api import Json
+from tests.scripted.ha import HaStore
+from tests.scripted.job import JavaError, Job
+from tests.scripted.program import Config, Program, has_ha
+from tests.scripted.world import Site, World
+
+MAIN_THROWS = "java.lang.IllegalStateException: asked to fail in main"
+
+
+@dataclass(frozen=True)
+class Boot:
+    """What the container gives the process."""
+
+    pod: Json
+    image: str
+    release: str
+    config: Config
+    program: Program | None
+
+
+class JobManager:
+    def __init__(self, world: World, site: Site, boot: Boot) -> None:
+        self.world, self.site = world, site
+        self.pod, self.image, self.release = boot.pod, boot.image, boot.release
+        self.config, self.program = boot.config, boot.program
+        self.ha = HaStore(world.api, site, boot.release) if has_ha(boot.config) else None
+        self.jobs: dict[str, Job] = {}
+        self.jars: set[str] = set()
+        self.operations: dict[tuple[str, str], asyncio.Task[Any]] = {}
+        self.exited = asyncio.Event()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._type = boot.pod["metadata"]["labels"].get("type")
+
+    @property
+    def slots_each(self) -> int:
+        return int(self.config.get("taskmanager.numberOfTaskSlots", "1"))
+
+    @property
+    def task_managers(self) -> int:
+        return len(self.site.task_managers) if self._counts_pods else 1
+
+    @property
+    def adaptive(self) -> bool:
+        modes = self.config.get("jobmanager.scheduler", ""), self.config.get("scheduler-mode", "")
+        return modes[0].lower() == "adaptive" or modes[1].lower() == "reactive"
+
+    @property
+    def _counts_pods(self) -> bool:
+        native = self._type == "flink-native-kubernetes"
+        return self._type == "flink-standalone-kubernetes" or (native and self.world.task_manager_pods)
+
+    async def start(self) -> None:
+        recovered = await self.ha.recover() if self.ha else []
+        for program in recovered:
+            if not self.knows(program.job_id):
+                self._run(program)
+        if self.program and not self.knows(self.program.job_id):
+            if self.program.does("Throwing"):
+                self._report_failed_main(self.program)
+            else:
+                await self.submit(self.program)
+
+    def exit(self) -> None:
+        for task in list(self._tasks):
+            task.cancel()
+        if self.site.jobmanager is self:
+            self.site.jobmanager = None
+        self.exited.set()
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Work that dies with this process."""
+        task = self.world.spawn(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def knows(self, job_id: str) -> bool:
+        return job_id in self.jobs or (self._result_store, job_id) in self.world.job_results
+
+    async def submit(self, program: Program) -> None:
+        job = self.jobs[program.job_id] = Job(self, program)
+        if self.ha:
+            await self.ha.submit(program)
+        self.spawn(job.run())
+
+    def _run(self, program: Program) -> None:
+        self.jobs[program.job_id] = Job(self, program)
+        self.spawn(self.jobs[program.job_id].run())
+
+    def _report_failed_main(self, program: Program) -> None:
+        """Flink lists a job that was never submitted, and leaves the HA metadata of that id alone."""
+        if self.config.get("execution.submit-failed-job-on-application-error") != "true":
+            self.exit()
+            return
+        job = self.jobs[program.job_id] = Job(self, program)
+        job.state, job.ended, job.has_graph = "FAILED", time.time(), False
+        job.failures = [(job.ended, MAIN_THROWS)]
+
+    def job_ended(self, job: Job) -> None:
+        if self.ha:
+            if self.config.get("job-result-store.delete-on-commit") == "false":
+                self.world.job_results.add((self._result_store, job.id))
+            self.spawn(self.ha.forget(job.id))
+        if self.program and self.config.get("execution.shutdown-on-application-finish") != "false":
+            asyncio.get_running_loop().call_later(self.world.pace.operation, self.exit)
+
+    @property
+    def _result_store(self) -> str:
+        return self.config.get("job-result-store.storage-path", f"{self.site.namespace}/{self.site.name}")
+
+    def trigger(self, key: tuple[str, str], work: Coroutine[Any, Any, Json]) -> None:
+        """Start an operation, unless one was started under this job and trigger id."""
+        if key in self.operations:
+            work.close()
+        else:
+            self.operations[key] = self.spawn(_result_of(work))
+
+    async def slots_for(self, parallelism: int) -> None:
+        """Wait for a TaskManager; a native JobManager creates its own."""
+        if self._counts_pods and self._type == "flink-native-kubernetes":
+            await self._create_task_managers(math.ceil(parallelism / self.slots_each))
+        while not self.task_managers:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    async def _create_task_managers(self, count: int) -> None:
+        namespace, name = self.site.namespace, self.site.name
+        deployment = await self.world.api.get("deployments", namespace, name)
+        if deployment is None or deployment["metadata"].get("deletionTimestamp"):
+            return
+        owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name, "controller": True}
+        owner |= {"uid": deployment["metadata"]["uid"], "blockOwnerDeletion": True}
+        labels = {"app": name, "type": self._type, "component": "taskmanager"}
+        spec = {
+            "containers": [{"name": "flink-main-container", "image": self.image}],
+            "restartPolicy": "Never",
+        }
+        for index in range(1, count + 1):
+            metadata = {"name": f"{name}-taskmanager-1-{index}", "labels": labels, "ownerReferences": [owner]}
+            await self.world.api.create("pods", namespace, {"metadata": metadata, "spec": spec})
+
+
+async def _result_of(work: Coroutine[Any, Any, Json]) -> Json | JavaError:
+    try:
+        return await work
+    except JavaError as error:
+        return error

@@ -1,0 +1,123 @@
+"""What outlives a pod: the storage, the history of each Flink cluster, and the faults ordered for it."""
+
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from tests.scripted.api import Api
+from tests.scripted.program import Program
+
+if TYPE_CHECKING:
+    from tests.scripted.jobmanager import JobManager
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How many seconds things take."""
+
+    boot: float = 0.05
+    terminate: float = 0.2
+    operation: float = 0.1
+    batch: float = 0.5
+
+
+@dataclass(frozen=True)
+class State:
+    """A checkpoint or savepoint of the counting job. A job that starts empty draws a new `birth`."""
+
+    id: int
+    path: str
+    birth: str
+    count: int
+    is_savepoint: bool
+    time: float
+
+
+@dataclass(frozen=True)
+class Start:
+    """One start of a job. `source` is empty, savepoint, checkpoint or ha."""
+
+    program: Program
+    image: str
+    source: str
+    restored: State | None
+    birth: str
+    # A later checkpoint, or the savepoint of a later stop, had been taken: output is repeated.
+    stale: bool
+
+    @property
+    def job_id(self) -> str:
+        return self.program.job_id
+
+    @property
+    def path(self) -> str | None:
+        return self.restored.path if self.restored else None
+
+
+@dataclass
+class Fault:
+    """`mode` (hang, lose or error) strikes `call`, or every call, `times` times or for ever."""
+
+    mode: str
+    call: str | None
+    times: int | None
+    status: int = 500
+
+
+@dataclass
+class Site:
+    """One Flink cluster, by namespace and name, through all its pods."""
+
+    namespace: str
+    name: str
+    jobmanager: "JobManager | None" = None
+    has_service: bool = False
+    task_managers: set[str] = field(default_factory=set)
+    starts: list[Start] = field(default_factory=list)
+    savepoints: list[State] = field(default_factory=list)
+    checkpoints: int = 0
+    writes: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    # ok, hold, fail, or fail-stop: the savepoint succeeds and the stop does not.
+    savepoint_fate: str = "ok"
+    checkpoints_fail: bool = False
+    crashing: bool = False
+
+    def fault_for(self, call: str) -> Fault | None:
+        for fault in self.faults:
+            if fault.call in (None, call) and fault.times != 0:
+                if fault.times:
+                    fault.times -= 1
+                return fault
+        return None
+
+
+@dataclass
+class World:
+    api: Api
+    pace: Pace
+    # Off, a native JobManager creates no TaskManager pods, which halves the load of a benchmark.
+    task_manager_pods: bool = True
+    sites: dict[tuple[str, str], Site] = field(default_factory=dict)
+    storage: dict[str, State] = field(default_factory=dict)
+    committed: dict[str, State] = field(default_factory=dict)
+    job_results: set[tuple[str, str]] = field(default_factory=set)
+    overlaps: list[str] = field(default_factory=list)
+    bugs: list[BaseException] = field(default_factory=list)
+    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    def site(self, namespace: str, name: str) -> Site:
+        key = (namespace, name)
+        return self.sites.get(key) or self.sites.setdefault(key, Site(namespace, name))
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        self.tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.bugs.append(error)
