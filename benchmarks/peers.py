@@ -1,0 +1,22 @@
+"""Apache's operator as a peer. Where it cannot be had, its cells stay empty."""
+
+import sys
+from functools import cache
+
+from tests.apache.release import Release, Unavailable, find_release
+
+APACHE = "Apache's operator"
+
+
+@cache
+def apache_release() -> Release | None:
+    try:
+        return find_release()
+    except Unavailable as error:
+        print(f"{error}. Its cells stay empty.", file=sys.stderr)
+        return None
+
+
+def apache_version() -> str:
+    release = apache_release()
+    return f"{APACHE} {release.version}" if release else f"{APACHE} could not be had"
