@@ -1,7 +1,7 @@
 """The Kubernetes client. Objects are raw JSON, and every write is strict about unknown fields."""
 
 import builtins
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Mapping
 from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -73,7 +73,7 @@ class Kube:
         *,
         fields: str | None = None,
         size: int = PAGE_SIZE,
-    ) -> AsyncIterator[Json]:
+    ) -> AsyncGenerator[Json, None]:
         api, token = api_of(kind), None
         identity = {"apiVersion": api.api_version, "kind": api.kind}
         while True:

@@ -1,0 +1,100 @@
+"""Proves that the operate loop works: changes each canary, and expects it to be reconciled in time.
+
+Only the changing is done here. The answer, `status.observedGeneration`, has to come through the watch,
+the queue and the workers that real resources use.
+"""
+
+import time
+from dataclasses import dataclass
+
+from desired.canary import canary_of
+from desired.defaults import Defaults
+from desired.kinds import KINDS, Json, Key
+from desired.options import PREFIX
+from desired.settings import settings_of
+from desired.status import foreign
+from reconciler import metrics
+from reconciler.audit import Auditor
+from reconciler.kube import Cache, Kube
+from reconciler.queue import WorkQueue
+
+_TIMEOUT = f"{PREFIX}health.canary.resource.timeout"
+_SHORTEST_TIMEOUT = 1.0
+
+
+@dataclass
+class _Probe:
+    uid: str
+    deadline: float
+    # None until the change has been written. A daemon that cannot even do that is stuck too.
+    generation: int | None = None
+
+
+class Canaries:
+    def __init__(self, kube: Kube, cache: Cache, auditor: Auditor, defaults: Defaults) -> None:
+        self._kube, self._cache, self._auditor, self._defaults = kube, cache, auditor, defaults
+        self._queue: WorkQueue[Key] = WorkQueue("canary")
+        self._probes: dict[Key, _Probe] = {}
+        cache.subscribe(self._on_change)
+        metrics.LATE_CANARIES.set_function(lambda: len(self.late()))
+
+    async def run(self) -> None:
+        await self._queue.run(self._tend, workers=4)
+
+    def late(self) -> list[Key]:
+        now = time.monotonic()
+        return [
+            key for key, probe in self._probes.items() if now > probe.deadline and self._awaited(key, probe)
+        ]
+
+    def _on_change(self, old: Json | None, new: Json | None) -> None:
+        for resource in filter(None, (old, new)):
+            if resource["kind"] in KINDS and canary_of(resource):
+                self._queue.add(Key.of(resource))
+
+    async def _tend(self, key: Key) -> float | None:
+        resource = self._cache.get(*key)
+        if resource:
+            self._warn(resource)
+        if resource is None or not _is_probed(resource):
+            self._probes.pop(key, None)
+            return None
+        probe = self._probes.get(key)
+        if probe is None or self._is_over(key, probe, resource):
+            probe = self._probes[key] = _Probe(
+                resource["metadata"]["uid"], time.monotonic() + self._timeout(key)
+            )
+        if probe.generation is None:
+            nonce = (resource.get("spec") or {}).get("restartNonce") or 0
+            changed = await self._kube.patch(*key, {"spec": {"restartNonce": nonce + 1}})
+            probe.generation = changed["metadata"]["generation"]
+            self._cache.remember(changed)
+        # A late canary is left as it is: its answer, when it comes, wakes us.
+        return None if self._awaited(key, probe) else max(0.0, probe.deadline - time.monotonic())
+
+    def _is_over(self, key: Key, probe: _Probe, resource: Json) -> bool:
+        replaced: bool = probe.uid != resource["metadata"]["uid"]
+        return replaced or (time.monotonic() >= probe.deadline and not self._awaited(key, probe))
+
+    def _awaited(self, key: Key, probe: _Probe) -> bool:
+        resource = self._cache.get(*key)
+        if resource is None or resource["metadata"]["uid"] != probe.uid or not _is_probed(resource):
+            return False
+        observed = (resource.get("status") or {}).get("observedGeneration") or 0
+        return probe.generation is None or observed < probe.generation
+
+    def _timeout(self, key: Key) -> float:
+        seconds = settings_of({}, self._defaults.resolve(key.namespace)).seconds(_TIMEOUT)
+        return max(seconds or 0, _SHORTEST_TIMEOUT)
+
+    def _warn(self, resource: Json) -> None:
+        if (canary := canary_of(resource)) and canary.warning:
+            # Every probe makes a new generation, and the warning would be repeated for each.
+            ageless = resource | {"metadata": resource["metadata"] | {"generation": 0}}
+            self._auditor.event(ageless, "Canary", canary.warning, warning=True)
+
+
+def _is_probed(resource: Json) -> bool:
+    canary = canary_of(resource)
+    leaving = "deletionTimestamp" in resource["metadata"]
+    return bool(canary and canary.supported) and not leaving and not foreign(resource)

@@ -1,0 +1,55 @@
+"""/healthz, /readyz and /metrics."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from desired.canary import canary_of
+from desired.kinds import Json
+from reconciler import metrics
+
+Complaints = Callable[[], list[str]]
+
+
+def probes(
+    health: Complaints, readiness: Complaints, resources: Callable[[], Iterable[Json]]
+) -> web.Application:
+    """A probe passes when its function has nothing to complain of; else the body says what."""
+
+    async def healthz(_: web.Request) -> web.Response:
+        return _verdict(health(), 500)
+
+    async def readyz(_: web.Request) -> web.Response:
+        return _verdict(readiness(), 503)
+
+    async def scrape(_: web.Request) -> web.Response:
+        _count(resources())
+        return web.Response(
+            body=generate_latest(metrics.REGISTRY), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        )
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", scrape)])
+    return app
+
+
+def _verdict(complaints: list[str], failure: int) -> web.Response:
+    return web.Response(status=failure if complaints else 200, text="\n".join(complaints or ["OK"]) + "\n")
+
+
+def _count(resources: Iterable[Json]) -> None:
+    counts = Counter(
+        (resource["kind"], _state(resource)) for resource in resources if not canary_of(resource)
+    )
+    metrics.RESOURCES.clear()
+    for labels, number in counts.items():
+        metrics.RESOURCES.labels(*labels).set(number)
+
+
+def _state(resource: Json) -> str:
+    status = resource.get("status") or {}
+    return str(
+        status.get("blueGreenState") or status.get("lifecycleState") or status.get("state") or "CREATED"
+    )

@@ -1,0 +1,46 @@
+"""The daemon as a process: one event loop, which SIGTERM and Ctrl-C end in good order."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable
+from pathlib import Path
+
+from reconciler.daemon.config import Config
+from reconciler.daemon.wiring import Daemon
+from reconciler.kube import connect
+
+# A fleet is millions of small objects, none in a cycle: collecting every 700 allocations only costs time.
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
+log = logging.getLogger(__name__)
+
+
+def run_until_stopped(
+    kubeconfig: str | Path | None, context: str | None, configure: Callable[[str], Config]
+) -> None:
+    """`configure` is given the context's namespace."""
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+
+    async def serve() -> None:
+        async with await connect(kubeconfig, context) as kube:
+            await Daemon(kube, configure(kube.namespace)).run()
+
+    async def main() -> None:
+        serving = asyncio.create_task(serve())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, _stop, serving)
+        await asyncio.wait([serving])
+        if not serving.cancelled():
+            serving.result()
+
+    asyncio.run(main())
+
+
+def _stop(serving: asyncio.Task[None]) -> None:
+    # A second signal must not cut short the release of the Lease.
+    if not serving.cancelling():
+        log.info("Stopping")
+        serving.cancel()
