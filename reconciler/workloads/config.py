@@ -1,0 +1,90 @@
+"""What a launch adds to the effective configuration, and the ConfigMap that carries the result."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+
+from desired.flink_keys import HA_STORAGE, JOB_ID, RESTORE_PATH, spelling
+from desired.kinds import Json
+from desired.settings import Settings
+from reconciler.workloads.cluster import Cluster
+from reconciler.workloads.conf_file import conf_file
+
+_ARGS = "$internal.application.program-args"
+_LOG_FILES = ("log4j-console.properties", "logback-console.xml")
+
+_DROPPED = {
+    # These would bind a process to an address that other pods cannot reach.
+    "jobmanager.bind-host",
+    "rest.bind-address",
+    "taskmanager.bind-host",
+    "taskmanager.host",
+    # A file of the machine that deploys.
+    "kubernetes.config.file",
+    # Only the launch says what to restore: a path left in the config would be older state.
+    RESTORE_PATH,
+}
+_PORTS = {
+    "blob.server.port": "6124",
+    "jobmanager.rpc.port": "6123",
+    "rest.bind-port": "8081",
+    "taskmanager.rpc.port": "6122",
+}
+
+
+def launch_config(cluster: Cluster) -> Settings:
+    launch = cluster.launch
+    config = {key: value for key, value in cluster.config.items() if key not in _DROPPED}
+    if "rest.port" in config:
+        config.setdefault("rest.bind-port", config["rest.port"])
+    # Services need fixed ports, and Flink's defaults for most are random.
+    config |= {key: _fixed(config.get(key, ""), port) for key, port in _PORTS.items()}
+    if cluster.settings.ha:
+        key = "high-availability.jobmanager.port"
+        config[key] = _fixed(config.get(key, ""), config["jobmanager.rpc.port"])
+    if launch.job_id:
+        config[JOB_ID] = launch.job_id
+    if launch.restore_path:
+        config[RESTORE_PATH] = launch.restore_path
+    return Settings(config, _job_result_store(cluster))
+
+
+def _job_result_store(cluster: Cluster) -> dict[str, str]:
+    """A store per launch. In a shared one, the result of the last run would stop this one starting."""
+    storage = cluster.option(HA_STORAGE)
+    if cluster.job is None or not cluster.settings.ha or not storage:
+        return {}
+    path = f"{storage.rstrip('/')}/job-result-store/{cluster.name}/{cluster.launch.id}"
+    return {"job-result-store.storage-path": path}
+
+
+def config_map(cluster: Cluster, extra: Mapping[str, str | None]) -> Json:
+    """`flink-config-N`, with a mode's own keys laid over the cluster's. None removes a key."""
+    merged = {**cluster.config, **extra}
+    values: dict[str, str | list[str]] = {
+        spelling(key, cluster.version): value for key, value in merged.items() if value is not None
+    }
+    if cluster.job and cluster.job.args:
+        values[_ARGS] = cluster.job.args
+    name, text = conf_file(values, cluster.version)
+    return {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": cluster.metadata(config_map_name(cluster)),
+        "data": {name: text, **(cluster.spec.get("logConfiguration") or _default_logs())},
+    }
+
+
+def config_map_name(cluster: Cluster) -> str:
+    return f"flink-config-{cluster.name}"
+
+
+def _fixed(ports: str, fallback: str) -> str:
+    """One port: the first of a range or list, or the fallback for 0, which means any."""
+    first = ports.replace(",", "-").split("-")[0].strip()
+    return first if first.isdecimal() and int(first) else fallback
+
+
+@cache
+def _default_logs() -> dict[str, str]:
+    return {name: (files(__package__) / "logs" / name).read_text(encoding="utf-8") for name in _LOG_FILES}

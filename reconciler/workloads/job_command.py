@@ -1,0 +1,68 @@
+"""Command lines that start a job's own JobManager outside native mode, and how they find its jar."""
+
+from urllib.parse import urlsplit
+
+from desired.flink_keys import IGNORE_UNCLAIMED, JOB_ID
+from desired.values import format_list
+from reconciler.workloads.cluster import Cluster
+
+_USRLIB = "/opt/flink/usrlib/"
+
+
+def standalone_job(cluster: Cluster, options: list[str]) -> list[str]:
+    """Flink overwrites the configured restore settings with these flags, so they are given twice."""
+    restore = []
+    if cluster.enabled(IGNORE_UNCLAIMED):
+        restore.append("--allowNonRestoredState")
+    if cluster.launch.restore_path:
+        restore += ["--fromSavepoint", cluster.launch.restore_path]
+    return ["standalone-job", *_job(cluster, _fetched_jar(cluster)), *restore, *options, *_own_args(cluster)]
+
+
+def minicluster_job(cluster: Cluster) -> list[str]:
+    return ["/opt/flink/bin/minicluster.sh", *_job(cluster, cluster.jar), *_own_args(cluster)]
+
+
+def jar_keys(cluster: Cluster) -> dict[str, str | None]:
+    """Put the jar on the class path, unless Flink gets to it another way.
+
+    Listed twice, it would be two candidates in Flink's search for the main class.
+    """
+    jar = cluster.jar
+    if not jar:
+        return {}
+    path = urlsplit(jar).path
+    url = f"file://{path}" if _is_local(jar) else jar
+    own = (jar, url, f"file:{path}")
+    others = [entry for entry in cluster.settings.strings("pipeline.classpaths") if entry not in own]
+    found = _fetched_jar(cluster) or (
+        _is_local(jar) and path.startswith(_USRLIB) and not _main_class(cluster)
+    )
+    return {
+        "pipeline.classpaths": format_list(others if found else [*others, url]) or None,
+        "pipeline.jars": None,
+    }
+
+
+def _job(cluster: Cluster, jar: str) -> list[str]:
+    flags = {"--jars": jar, "--job-classname": _main_class(cluster), "--job-id": cluster.option(JOB_ID)}
+    return [word for flag, value in flags.items() if value for word in (flag, value)]
+
+
+def _own_args(cluster: Cluster) -> list[str]:
+    """After `--`, so that a job's `--host` or `-D` is not taken for Flink's."""
+    return ["--", *cluster.job.args] if cluster.job and cluster.job.args else []
+
+
+def _fetched_jar(cluster: Cluster) -> str:
+    """The jar, if it goes in `--jars` (Flink 1.19): to download it, or to read its manifest."""
+    jar = cluster.jar
+    return jar if cluster.version >= (1, 19) and not (_is_local(jar) and _main_class(cluster)) else ""
+
+
+def _main_class(cluster: Cluster) -> str:
+    return cluster.option("$internal.application.main")
+
+
+def _is_local(jar: str) -> bool:
+    return urlsplit(jar).scheme in ("local", "file", "")
