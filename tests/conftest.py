@@ -1,11 +1,11 @@
 """The fixtures that every test may use. docs/development.md describes them."""
 
 import os
-from importlib.util import find_spec
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 
+from desired.crds import crds
 from tests.harness import shared, waiting
 from tests.harness.client import Cluster
 from tests.harness.control_plane import own_cluster
@@ -14,20 +14,9 @@ from tests.harness.node.cluster import Node, own_node
 from tests.harness.node.host import obstacle
 from tests.harness.product import Daemon, environment, run_command
 
-pytest_plugins = (
-    ["tests.scripted.fixtures"] if (Path(__file__).parent / "scripted/fixtures.py").exists() else []
-)
-
+pytest_plugins = ["tests.scripted.fixtures"]
 
 FAILED = pytest.StashKey[bool]()
-
-
-def crds():
-    if not find_spec("desired.crds"):
-        return []
-    from desired.crds import crds
-
-    return crds()
 
 
 @pytest.fixture(scope="session")
@@ -108,20 +97,26 @@ def cli(scope):
 def daemon(scope, tmp_path_factory):
     """Starts `run ARGS`, watching the test's namespace unless not `scoped`, and waits until it is ready."""
     kubeconfig, name = scope
-    started = []
 
     def start(*args, env=None, wait=True, scoped=True):
         watch = ("--watch-namespace", name) if scoped else ()
         log = tmp_path_factory.mktemp("daemon") / "log"
-        started.append(Daemon((*watch, *args), environment(kubeconfig, env), log))
+        started = stack.enter_context(Daemon((*watch, *args), environment(kubeconfig, env), log))
         if wait:
-            started[-1].wait_ready()
-        return started[-1]
+            started.wait_ready()
+        return started
 
-    yield start
-    for each in started:
-        each.kill()
-        print(f"--- daemon {each.process.pid}\n{each.log[-20000:]}")  # pytest shows it if the test failed
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests on real pods run last, so that the node does not slow the others down."""
+    for item in items:
+        if "node" in item.fixturenames:
+            item.add_marker(pytest.mark.pods)
+    items.sort(key=lambda item: item.get_closest_marker("pods") is not None)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -55,6 +55,13 @@ class Daemon:
                 line, env=env, cwd=log_file.parent, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
+    def __enter__(self) -> "Daemon":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        print(f"--- daemon {self.process.pid}\n{self.log[-20000:]}")  # pytest shows it if the test failed
+
     @property
     def log(self) -> str:
         return self._log_file.read_text(errors="replace")
