@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from desired.kinds import BLUE_GREEN, DEPLOYMENT, MINI_CLUSTER, SESSION_JOB, SNAPSHOT, Json
-
-LABEL = "flink.apache.org/canary"
+from desired.marks import CANARY as LABEL
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,10 @@ def crds_yaml() -> str:
 
 def _crd(kind: Kind) -> Json:
     columns = _COLUMNS.get(kind.name, _JOB_COLUMNS)
-    properties = {"spec": _schema(SPEC_MODELS[kind.name]), "status": _schema(STATUS_MODELS[kind.name])}
+    status = _without_enums(_schema(STATUS_MODELS[kind.name]))
+    # Our record carries its own version, so that a new release needs no new CRDs.
+    status["properties"]["reconciler"] = {"type": "object", **_SCHEMALESS}
+    properties = {"spec": _schema(SPEC_MODELS[kind.name]), "status": status}
     version = {
         "name": VERSION,
         "served": True,
@@ -70,6 +73,11 @@ def _crd(kind: Kind) -> Json:
 def _schema(model: type[BaseModel]) -> Json:
     schema = model.model_json_schema(by_alias=True)
     return _structural(schema, schema.get("$defs", {}))
+
+
+def _without_enums(schema: Json) -> Json:
+    """A state that a newer Flink brings must not make the status unwritable."""
+    return {k: _without_enums(v) if isinstance(v, dict) else v for k, v in schema.items() if k != "enum"}
 
 
 def _structural(schema: Any, definitions: Json) -> Json:

@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import yaml
-
-from desired.options import PREFIX
+from desired.defaults_file import NAMESPACE_PREFIX, VERSION_PREFIX, BadDefaults, read_defaults
 from desired.settings import canonical, flatten
 from desired.source import Problem
 from desired.versions import VERSIONS
 
-NAMESPACE_PREFIX = f"{PREFIX}default-configuration.namespace."
-VERSION_PREFIX = f"{PREFIX}default-configuration.flink-version."
+__all__ = ["BadDefaults", "Defaults"]
 
 _EXPORTS = ("java.base/sun.net.util", "java.rmi/sun.rmi.registry", "java.security.jgss/sun.security.krb5")
 _OPENS = (
@@ -30,10 +27,6 @@ _BUILT_IN = {
     f"{VERSION_PREFIX}v1_18.env.java.opts.all": JAVA_MODULE_FLAGS,
     f"{VERSION_PREFIX}v1_19+.env.java.default-opts.all": JAVA_MODULE_FLAGS,
 }
-
-
-class BadDefaults(ValueError):
-    """The defaults file cannot be used. The message names the file, each line and its cause."""
 
 
 def _below(flat: Mapping[str, str], prefix: str) -> dict[str, str]:
@@ -62,7 +55,8 @@ class Defaults:
 
     @classmethod
     def load(cls, path: str | Path) -> "Defaults":
-        return cls(yaml.safe_load(Path(path).read_bytes()))
+        """Raises BadDefaults."""
+        return cls(*read_defaults(path))
 
     def resolve(self, namespace: str, flink_version: str | None = None) -> dict[str, str]:
         scope = (namespace, flink_version if isinstance(flink_version, str) else None)

@@ -1,9 +1,17 @@
 """The rules that `validate`, `plan`, the webhook and the operate loop share."""
 
 from collections.abc import Mapping
+from typing import Any
 
+from desired import marks
+from desired.canary import canary_of
 from desired.kinds import Json
-from desired.validation.finding import Finding
+from desired.source import FieldPath
+from desired.validation.finding import Finding, error
+from desired.validation.kinds import RULES
+from desired.validation.names import check_metadata
+from desired.validation.structure import check_structure
+from desired.validation.subject import Subject
 
 __all__ = ["Finding", "validate"]
 
@@ -15,4 +23,43 @@ def validate(
     old_spec: Json | None = None,
     cluster_spec: Json | None = None,
 ) -> list[Finding]:
-    return []
+    """Every error and warning for a resource of any shape.
+
+    `old_spec` is the deployed spec, if any; `cluster_spec` is that of a session job's cluster, if known.
+    """
+    malformed = check_structure(resource)
+    # The other rules see the resource without its malformed fields, and say nothing about those.
+    dropped = [_droppable(finding.path) for finding in malformed]
+    for path in dropped:
+        resource = _without(resource, path)
+    canary = canary_of(resource)
+    runs = canary is None or not canary.supported
+    findings = list(check_metadata(resource.get("metadata") or {}, resource["kind"] if runs else ""))
+    if canary and canary.warning:
+        findings.append(Finding(("metadata", "labels", marks.CANARY), canary.warning, warning=True))
+    if runs:
+        findings += _check_spec(resource, defaults, old_spec, cluster_spec)
+    return malformed + [f for f in findings if not any(f.path[: len(path)] == path for path in dropped)]
+
+
+def _check_spec(
+    resource: Json, defaults: Mapping[str, str], old_spec: Json | None, cluster_spec: Json | None
+) -> list[Finding]:
+    if resource.get("spec") is None:
+        return [error(("spec",), "must be set")]
+    subject = Subject(resource["kind"], resource["spec"], defaults, old_spec, cluster_spec)
+    return list(RULES[subject.kind](subject))
+
+
+def _droppable(path: FieldPath) -> FieldPath:
+    """A bad element takes its list with it, so that no other element changes its index."""
+    return _droppable(path[:-1]) if isinstance(path[-1], int) else path
+
+
+def _without(value: Any, path: FieldPath) -> Any:
+    head, rest = path[0], path[1:]
+    if isinstance(value, list):
+        return [_without(item, rest) if index == head else item for index, item in enumerate(value)]
+    if not rest or head not in value:
+        return {name: item for name, item in value.items() if name != head}
+    return {**value, head: _without(value[head], rest)}

@@ -1,8 +1,11 @@
 """One thing that validation has to say about a resource."""
 
+import re
 from dataclasses import dataclass
 
 from desired.source import FieldPath
+
+_PLACEHOLDER = re.compile(r"\$\{\w+\}|^\$[A-Z_][A-Z0-9_]*$|\{\{ *[\w.]+ *\}\}")
 
 
 def dotted(path: FieldPath) -> str:
@@ -28,3 +31,12 @@ def error(path: FieldPath, text: str) -> Finding:
 
 def warning(path: FieldPath, text: str) -> Finding:
     return Finding(path, f"{dotted(path)}: {text}", warning=True)
+
+
+def unsubstituted(value: object) -> str | None:
+    """What to say if a value still holds a placeholder."""
+    if isinstance(value, str) and (match := _PLACEHOLDER.search(value)):
+        return (
+            f"the placeholder {match[0]} was not substituted; render the file first (envsubst, for example)"
+        )
+    return None

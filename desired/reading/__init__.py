@@ -1,0 +1,1 @@
+"""The steps of `desired.reader`: a tree to files, a file to documents, a document to manifests."""

@@ -1,0 +1,76 @@
+"""Rules for `spec.job`, in every kind that has one."""
+
+from collections.abc import Iterator
+
+from desired import flink_keys
+from desired.kinds import SESSION_JOB
+from desired.options import PREFIX
+from desired.spec import JobSpec
+from desired.validation.configuration import NO_AUTOSCALER
+from desired.validation.finding import Finding, unsubstituted
+from desired.validation.subject import Subject
+
+_NEED_SAVEPOINTS = (
+    f"{PREFIX}periodic.savepoint.interval",
+    f"{PREFIX}job.upgrade.last-state.max.allowed.checkpoint.age",
+)
+_MAX_PARALLELISM = 2**15
+
+
+def check_job(subject: Subject, job: JobSpec) -> Iterator[Finding]:
+    yield from _parallelism(subject, job)
+    if hint := unsubstituted(job.jar_uri):
+        yield subject.error("job.jarURI", hint)
+    if job.autoscaler_reset_nonce is not None:
+        yield subject.warning("job.autoscalerResetNonce", NO_AUTOSCALER)
+    # A session job takes these settings from its cluster, so it is judged only beside it.
+    if subject.kind != SESSION_JOB or subject.cluster_spec is not None:
+        yield from _storage(subject, job)
+    old = (subject.old_spec or {}).get("job")
+    redeploys = old is not None and job.savepoint_redeploy_nonce not in (
+        None,
+        old.get("savepointRedeployNonce"),
+    )
+    if redeploys and not (job.initial_savepoint_path or "").strip():
+        yield subject.error(
+            "job.savepointRedeployNonce", "a new value needs job.initialSavepointPath to start from"
+        )
+
+
+def _parallelism(subject: Subject, job: JobSpec) -> Iterator[Finding]:
+    replicas = (subject.spec.get("taskManager") or {}).get("replicas")
+    if replicas is None and not 1 <= job.parallelism <= _MAX_PARALLELISM:
+        yield subject.error("job.parallelism", f"must be set, to at least 1 and at most {_MAX_PARALLELISM}")
+    actual = job.parallelism if replicas is None else replicas * subject.settings.slots
+    if job.parallelism not in (0, actual) and actual > 0:
+        yield subject.warning(
+            "job.parallelism", f"has no effect: taskManager.replicas times slots gives {actual}"
+        )
+    key = flink_keys.PARALLELISM
+    if key in subject.written and subject.settings.integer(key) != actual:
+        yield subject.warning(subject.place_of(key), "has no effect beside a job; use job.parallelism")
+
+
+def _storage(subject: Subject, job: JobSpec) -> Iterator[Finding]:
+    settings, mode = subject.settings, job.upgrade_mode
+    if job.stateful and not settings.checkpoint_dir:
+        yield subject.error("job.upgradeMode", f"{mode} needs {_either(flink_keys.CHECKPOINT_DIR)}")
+    if not settings.savepoint_dir:
+        needs = f"needs {_either(flink_keys.SAVEPOINT_DIR)}"
+        if mode == "savepoint":
+            yield subject.error("job.upgradeMode", f"savepoint {needs}")
+        if job.savepoint_trigger_nonce is not None:
+            yield subject.error("job.savepointTriggerNonce", needs)
+        for key in _NEED_SAVEPOINTS:
+            if settings.text(key) and settings.seconds(key) != 0:
+                yield subject.error(subject.place_of(key), needs)
+    if job.stateful and not settings.ha:
+        yield subject.warning(
+            "job.upgradeMode",
+            "a stateful job without high availability (HA) goes back to old state if its JobManager crashes; "
+            f"set {flink_keys.HA_TYPE}: kubernetes and {flink_keys.HA_STORAGE}",
+        )
+
+
+def _either(key: str) -> str:
+    return f"{key} (or {flink_keys.FLINK_KEYS[key].aliases[0]}) in flinkConfiguration"

@@ -1,0 +1,139 @@
+"""The rules of each kind."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from desired import flink_keys
+from desired.artifacts import FETCHABLE, ArtifactPolicy
+from desired.kinds import BLUE_GREEN, DEPLOYMENT, MINI_CLUSTER, SESSION_JOB, SNAPSHOT
+from desired.options import PREFIX
+from desired.settings import session_defaults
+from desired.spec import BlueGreenSpec, DeploymentSpec, MiniClusterSpec, SessionJobSpec, SnapshotSpec
+from desired.units import MIB
+from desired.validation.clusters import NEEDS_HA, check_cluster, check_ingress
+from desired.validation.configuration import autoscaler_enabled, check_settings, remark_on
+from desired.validation.finding import Finding, unsubstituted
+from desired.validation.jobs import check_job
+from desired.validation.names import CLUSTER_NAME
+from desired.validation.sizes import amount, check_resources, check_role
+from desired.validation.subject import Subject, written_settings
+
+_RECREATE = "delete the resource and create it again, or use a new name"
+
+
+def _deployment(subject: Subject) -> Iterator[Finding]:
+    spec = DeploymentSpec.of(subject.spec)
+    yield from check_cluster(subject, spec)
+    yield from check_role(subject, "jobManager", spec.job_manager)
+    yield from check_role(subject, "taskManager", spec.task_manager)
+    if spec.job_manager.replicas > 1 and not subject.settings.ha:
+        yield subject.error("jobManager.replicas", f"more than one JobManager {NEEDS_HA}")
+    if spec.task_manager.replicas is not None and not spec.job and not spec.standalone:
+        text = "has no effect: a native session cluster starts TaskManagers as its jobs need them"
+        yield subject.warning("taskManager.replicas", text)
+    if subject.settings.reactive and not (spec.job and spec.standalone):
+        yield subject.error(subject.place_of("scheduler-mode"), "reactive needs mode: standalone and a job")
+    if (old := subject.old_spec) is None:
+        return
+    if (old.get("job") is None) != (spec.job is None):
+        yield subject.error("job", f"cannot switch between a session cluster and an application; {_RECREATE}")
+    if (old.get("mode") or "native") != spec.mode:
+        yield subject.error("mode", f"cannot switch between native and standalone; {_RECREATE}")
+
+
+def _mini_cluster(subject: Subject) -> Iterator[Finding]:
+    spec, settings = MiniClusterSpec.of(subject.spec), subject.settings
+    yield from check_cluster(subject, spec)
+    yield from check_resources(subject, spec.resources, ("resources",))
+    yield from _mini_memory(subject, spec)
+    if autoscaler_enabled(settings):
+        yield subject.error(subject.place_of("job.autoscaler.enabled"), "a mini cluster cannot be autoscaled")
+    if spec.job is None:
+        yield subject.error("job", "must be set: a mini cluster runs exactly one job")
+    elif flink_keys.SLOTS in settings and spec.job.parallelism > settings.slots:
+        text = f"must not exceed the {settings.slots} of {flink_keys.SLOTS}; unset that, and slots follow"
+        yield subject.error("job.parallelism", text)
+
+
+def _mini_memory(subject: Subject, spec: MiniClusterSpec) -> Iterator[Finding]:
+    memory = spec.resources.amount("memory")
+    if memory is None:
+        yield subject.error("resources", "memory must be given, as resources.requests.memory")
+        return
+    try:
+        scarce = spec.version < (2, 4) and amount("memory", memory) < 768 * MIB
+    except ValueError:
+        return  # Reported with the other quantities.
+    if scarce:
+        yield subject.warning("resources", "before v2_4 two JVMs share the memory, and they need about 768Mi")
+
+
+def _session_job(subject: Subject) -> Iterator[Finding]:
+    spec, cluster = SessionJobSpec.of(subject.spec), subject.cluster_spec
+    policy = ArtifactPolicy.of(subject.settings)
+    subject = replace(subject, defaults=session_defaults(subject.defaults, cluster))
+    yield from check_settings(subject)
+    name, before = spec.deployment_name or "", (subject.old_spec or {}).get("deploymentName")
+    if not CLUSTER_NAME.fullmatch(name):
+        yield subject.error("deploymentName", unsubstituted(name) or "must be the name of a session cluster")
+    elif before not in (None, name):
+        yield subject.error("deploymentName", f"cannot change from {before}; {_RECREATE}")
+    elif cluster is not None and cluster.get("job") is not None:
+        yield subject.error("deploymentName", f"{name} runs a job of its own, so it is not a session cluster")
+    if spec.job is None:
+        yield subject.error("job", "must be set")
+        return
+    yield from check_job(subject, spec.job)
+    if not (jar := spec.job.jar_uri) or unsubstituted(jar):
+        return
+    if refusal := policy.refusal(jar):
+        yield subject.error("job.jarURI", refusal)
+    elif (scheme := urlsplit(jar).scheme) not in FETCHABLE:
+        yield subject.warning(
+            "job.jarURI", f"flink-reconciler cannot fetch `{scheme}`; serve the jar over https"
+        )
+
+
+def _snapshot(subject: Subject) -> Iterator[Finding]:
+    spec = SnapshotSpec.of(subject.spec)
+    savepoint, reference = spec.savepoint, spec.job_reference
+    if (savepoint is None) == (spec.checkpoint is None):
+        yield subject.error((), "set exactly one of `savepoint: {}` and `checkpoint: {}`")
+    if savepoint and savepoint.already_exists:
+        if not savepoint.path:
+            yield subject.error("savepoint.path", "must be set when alreadyExists is true")
+    elif not (reference and reference.kind and reference.name):
+        yield subject.error(
+            "jobReference", "must give the kind and name of the job, unless savepoint.alreadyExists"
+        )
+
+
+def _blue_green(subject: Subject) -> Iterator[Finding]:
+    spec = BlueGreenSpec.of(subject.spec)
+    for key, (path, text) in written_settings(spec.configuration, ("configuration",)).items():
+        if not key.startswith(f"{PREFIX}bluegreen."):
+            yield subject.warning(path, "has no effect here; put it in template.spec.flinkConfiguration")
+        elif remark := remark_on(key, text):
+            yield (subject.warning if remark.warning else subject.error)(path, remark.text)
+    if spec.ingress:
+        yield from check_ingress(subject, spec.ingress)
+    if not (spec.template and spec.template.spec):
+        yield subject.error("template.spec", "must be set, to the spec of a FlinkDeployment")
+        return
+    # The next colour is a new resource, so it may differ from the last in any way.
+    child = Subject(
+        DEPLOYMENT, subject.spec["template"]["spec"], subject.defaults, at=("spec", "template", "spec")
+    )
+    yield from _deployment(child)
+    if spec.template.spec.job is None:
+        yield child.error("job", "must be set: a session cluster has no state to hand to the next colour")
+
+
+RULES: dict[str, Callable[[Subject], Iterator[Finding]]] = {
+    DEPLOYMENT: _deployment,
+    MINI_CLUSTER: _mini_cluster,
+    SESSION_JOB: _session_job,
+    SNAPSHOT: _snapshot,
+    BLUE_GREEN: _blue_green,
+}
