@@ -6,6 +6,11 @@ from reconciler.flink.endpoint import TlsFiles as TlsFiles
 from reconciler.flink.errors import FlinkError as FlinkError
 from reconciler.flink.errors import FlinkRefused as FlinkRefused
 from reconciler.flink.errors import FlinkUnreachable as FlinkUnreachable
+from reconciler.flink.errors import JarError as JarError
+from reconciler.flink.errors import JarRefused as JarRefused
+from reconciler.flink.errors import JarUnavailable as JarUnavailable
+from reconciler.flink.fetch import Download as Download
+from reconciler.flink.fetch import fetched_jar as fetched_jar
 from reconciler.flink.jars import Submission as Submission
 from reconciler.flink.replies import Bounds as Bounds
 from reconciler.flink.replies import Cancelled as Cancelled

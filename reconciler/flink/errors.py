@@ -20,3 +20,15 @@ class FlinkRefused(FlinkError):
     def mentions(self, text: str) -> bool:
         """Whether Flink's whole answer, of which the message is only the root cause, holds this text."""
         return text in self.trace
+
+
+class JarError(Exception):
+    """A session job's jar was not fetched. Nothing has been sent to Flink."""
+
+
+class JarRefused(JarError):
+    """The jar is off limits, too large, or at a kind of URL that we cannot fetch. A retry will not help."""
+
+
+class JarUnavailable(JarError):
+    """The jar's server did not deliver it this time."""

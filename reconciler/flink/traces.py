@@ -7,7 +7,7 @@ LIMIT = 500
 _CAUSED_BY = "\nCaused by: "
 _FRAME = re.compile(r"\n\s+(?:at |\.\.\. \d+ |Suppressed: )|\n+End of exception on server side")
 _WRAPPERS = re.compile(r"^(?:(?:<Exception on server side:|[\w.$]+\.SerializedThrowable:)\s*)+")
-_PACKAGE = re.compile(r"\b(?:[a-z_]\w*\.)+(?=[A-Z][\w$]*(?:Exception|Error|Throwable)\b)")
+_PACKAGE = re.compile(r"\b(?:[a-z_]\w*\.)+(?=(?:[A-Z][\w$]*)?(?:Exception|Error|Throwable)\b)")
 _SAVEPOINT = re.compile(r"A savepoint has been created at: (.+?), but the corresponding job")
 
 

@@ -18,7 +18,7 @@ from reconciler.workloads.objects import render
 from tests.harness.client import Cluster
 from tests.harness.waiting import eventually
 
-PATIENCE = 300
+PATIENCE = 120
 _IDS = re.compile(r"[0-9a-f]{32}|(?<=/jars/)[^/]+\.jar|(?<=/details/)\d+")
 
 
@@ -53,6 +53,10 @@ class Stage:
         keys = self.cluster.get("ConfigMap", self.ns, name).get("data", {})
         graphs = {key: None for key in keys if key.startswith(("jobGraph-", "executionPlan-"))}
         self.cluster.patch("ConfigMap", self.ns, name, {"data": graphs})
+
+    def jobmanager_restarts(self) -> int:
+        (pod,) = self.cluster.list("Pod", self.ns, f"app={self.name},component=jobmanager")
+        return pod["status"]["containerStatuses"][0]["restartCount"]
 
     def ha_keys(self, infix: str) -> set[str] | None:
         """The kinds of key in an HA ConfigMap; None if there is no such map."""

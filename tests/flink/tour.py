@@ -76,8 +76,9 @@ async def _failed_stop(stage: Stage, job_id: str, directory: str) -> None:
     outcome = await stage.settled(rest.poll_savepoint, job_id, trigger)
     assert (outcome.progress, outcome.path) == (Progress.FAILED, None)
     assert "IOException" in outcome.cause
-    with pytest.raises(FlinkRefused):
-        await rest.stop(job_id, trigger, directory)
+    # A trigger id is spent even if it failed: asking again is accepted, and changes nothing.
+    await rest.stop(job_id, trigger)
+    assert await stage.settled(rest.poll_savepoint, job_id, trigger) == outcome
     await stage.job_in("RUNNING", job_id)
 
 
@@ -168,10 +169,9 @@ async def application_tour(stage: Stage) -> None:
     assert f"/{job_id}/chk-" in (await rest.checkpoints(job_id)).restored.path
     stage.tear_down()
 
+    # A restore path that does not exist ends the process. The next one finds the job done, and lists nothing.
     job_id = new_id()
     stage.deploy(job_id, nowhere)
-    await stage.job_in("FAILED", job_id)
-    assert "nowhere" in (await rest.exception(job_id)).message
-    assert "nowhere" in (await rest.final_failure(job_id)).message
-    assert (await rest.checkpoints(job_id)).latest is None
-    eventually(lambda: stage.ha_keys(job_id) is None, PATIENCE)
+    eventually(stage.jobmanager_restarts, PATIENCE)
+    assert await stage.until(rest.jobs, lambda _: True) == []
+    assert stage.ha_keys(job_id) is None

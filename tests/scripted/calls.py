@@ -52,11 +52,7 @@ class Call:
 
     def trigger(self, kind: str, work: Any) -> tuple[int, Json]:
         trigger_id = self.body.get("triggerId") or secrets.token_hex(16)
-        key = (kind + "".join(self.ids[:1]), trigger_id)
-        earlier = self.manager.operations.get(key)
-        self.manager.trigger(key, work)
-        if earlier and earlier.done() and isinstance(earlier.result(), JavaError):
-            raise Refusal(500, str(earlier.result()))
+        self.manager.trigger((kind + "".join(self.ids[:1]), trigger_id), work)
         return 202, {"request-id": trigger_id}
 
     def poll(self, kind: str, failure_field: str = "failure-cause") -> Json:

@@ -50,6 +50,7 @@ class Job:
             source = await self._restore()
         except JavaError as error:
             await self.end("FAILED", str(error))
+            await self.manager.job_could_not_start(self)
             return
         self._move("CREATED")
         await self.manager.slots_for(self.program.parallelism)

@@ -37,6 +37,7 @@ class JobManager:
         self.jars: set[str] = set()
         self.operations: dict[tuple[str, str], asyncio.Task[Any]] = {}
         self.exited = asyncio.Event()
+        self.failed = False
         self._tasks: set[asyncio.Task[Any]] = set()
         self._type = boot.pod["metadata"]["labels"].get("type")
 
@@ -99,6 +100,7 @@ class JobManager:
     def _report_failed_main(self, program: Program) -> None:
         """Flink lists a job that was never submitted, and leaves the HA metadata of that id alone."""
         if self.config.get("execution.submit-failed-job-on-application-error") != "true":
+            self.failed = True
             self.exit()
             return
         job = self.jobs[program.job_id] = Job(self, program)
@@ -112,6 +114,14 @@ class JobManager:
             self.spawn(self.ha.forget(job.id))
         if self.program and self.config.get("execution.shutdown-on-application-finish") != "false":
             asyncio.get_running_loop().call_later(self.world.pace.operation, self.exit)
+
+    async def job_could_not_start(self, job: Job) -> None:
+        """An application's main() gets the error, and that ends the process whatever the configuration says."""
+        if self.program and not self.adaptive:
+            if self.ha:
+                await self.ha.forget(job.id)
+            self.failed = True
+            self.exit()
 
     @property
     def _result_store(self) -> str:

@@ -116,16 +116,17 @@ class Kubelet:
                 return
             if not await self._report(pod, statuses.running(pod.body, restarts), hold=not pod.terminating):
                 return
-            await self._lead(pod, boot)
+            manager = await self._lead(pod, boot)
             restarts += 1
-            if pod.site.crashing or (boot.program and boot.program.does("Throwing")):
+            # Like a kubelet, restart at once the first time and back off after that.
+            if pod.site.crashing or (manager.failed and restarts > 1):
                 await self._report(pod, statuses.crash_looping(pod.body, restarts))
                 await asyncio.sleep(1)
             await asyncio.sleep(self._world.pace.boot)
             while pod.site.crashing:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
 
-    async def _lead(self, pod: Pod, boot: Boot) -> None:
+    async def _lead(self, pod: Pod, boot: Boot) -> JobManager:
         """Run a JobManager until it exits. A second replica stands by; a second deployment is flagged."""
         site = pod.site
         while (leader := site.jobmanager) is not None:
@@ -140,6 +141,7 @@ class Kubelet:
             await manager.exited.wait()
         finally:
             manager.exit()
+        return manager
 
     async def _boot(self, pod: Pod) -> Boot:
         volume = next(v for v in pod.body["spec"]["volumes"] if v["name"] == "flink-config-volume")
