@@ -55,7 +55,7 @@ class Stage:
         self.cluster.patch("ConfigMap", self.ns, name, {"data": graphs})
 
     def jobmanager_restarts(self) -> int:
-        (pod,) = self.cluster.list("Pod", self.ns, f"app={self.name},component=jobmanager")
+        pod = self.cluster.list("Pod", self.ns, f"app={self.name},component=jobmanager")[0]
         return pod["status"]["containerStatuses"][0]["restartCount"]
 
     def ha_keys(self, infix: str) -> set[str] | None:

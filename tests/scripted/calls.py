@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from tests.scripted import bodies
 from tests.scripted.api import Json
 from tests.scripted.job import NOT_RUNNING, JavaError, Job
 from tests.scripted.jobmanager import MAIN_THROWS, JobManager
-from tests.scripted.program import ARGS, Program, canonical
+from tests.scripted.program import ARGS, Program, canonical, seconds
 from tests.scripted.world import Site
 
 _NO_JOB = "org.apache.flink.runtime.messages.FlinkJobNotFoundException: Could not find Flink job ({})"
@@ -67,7 +68,11 @@ class Call:
 def checkpoints(call: Call) -> Json:
     if not call.job.has_graph or call.job.program.does("Batch"):
         raise Refusal(404, "RestHandlerException: Checkpointing has not been enabled.")
-    return bodies.checkpoints(call.job)
+    # Flink caches this reply for 3 s by default. Here only on request, which keeps tests quick.
+    job, lifetime = call.job, seconds(call.manager.config, "rest.cache.checkpoint-statistics.timeout") or 0
+    if time.monotonic() >= job.statistics[0]:
+        job.statistics = (time.monotonic() + lifetime, bodies.checkpoints(job))
+    return job.statistics[1]
 
 
 def checkpoint_details(call: Call) -> Json:

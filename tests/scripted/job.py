@@ -40,6 +40,7 @@ class Job:
         self.restored: State | None = None
         self.history: list[State] = []
         self.bounds = {v: (1, program.overrides.get(v, program.parallelism)) for v in VERTICES}
+        self.statistics: tuple[float, dict] = (0, {})
         self._retained: list[State] = []
         self._count = 0
         self._next_id = 1

@@ -116,7 +116,7 @@ class JobManager:
             asyncio.get_running_loop().call_later(self.world.pace.operation, self.exit)
 
     async def job_could_not_start(self, job: Job) -> None:
-        """An application's main() gets the error, and that ends the process whatever the configuration says."""
+        """An application's main() gets the error, which ends the process whatever its configuration."""
         if self.program and not self.adaptive:
             if self.ha:
                 await self.ha.forget(job.id)

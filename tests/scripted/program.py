@@ -51,13 +51,17 @@ class Program:
 
     @property
     def interval(self) -> float | None:
-        found = re.fullmatch(r"(\d+)\s*([a-z]*)", self.config.get("execution.checkpointing.interval", ""))
-        return int(found[1]) * _UNITS.get(found[2][:3], 86400) if found else None
+        return seconds(self.config, "execution.checkpointing.interval")
 
     def does(self, word: str) -> bool:
         """Whether the entry class has this word, or the job has the real counting job's flag for it."""
         flag = _FLAGS.get(word)
         return word in self.entry_class or bool(flag and flag in self.config.get(ARGS, ""))
+
+
+def seconds(config: Config, key: str) -> float | None:
+    found = re.fullmatch(r"(\d+)\s*([a-z]*)", config.get(key, ""))
+    return int(found[1]) * _UNITS.get(found[2][:3], 86400) if found else None
 
 
 def canonical(config: Config) -> Config:

@@ -48,6 +48,7 @@ async def _answer(
     manager = site.jobmanager
     if manager is None or not site.has_service:
         return _hang_up(request)
+    site.polls += name == "jobs"
     fault = site.fault_for(name) or Fault("none", None, None)
     if fault.mode == "hang":
         while fault in site.faults and request.transport and not manager.exited.is_set():  # noqa: ASYNC110

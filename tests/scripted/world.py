@@ -77,6 +77,7 @@ class Site:
     starts: list[Start] = field(default_factory=list)
     savepoints: list[State] = field(default_factory=list)
     checkpoints: int = 0
+    polls: int = 0
     writes: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     # ok, hold, fail, or fail-stop: the savepoint succeeds and the stop does not.
