@@ -1,0 +1,168 @@
+"""Resources that another operator runs: leave them alone, take them over, or hand them back.
+
+The objects change hands before the status does, so a crash in between leaves a handover that is simply
+done again. No pod and no job is touched.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from desired import marks
+from desired.kinds import BLUE_GREEN, DEPLOYMENT, MINI_CLUSTER, SESSION_JOB, SNAPSHOT, Json, Key
+from desired.settings import session_defaults
+from desired.status import foreign, record_of, running_spec
+from diffing.handover import adopted, at_rest, obstacle, released
+from owners.collisions import collision
+from owners.handover import Patches, adoption_patches, release_patches
+from owners.references import owned_by
+from reconciler.kube import CHILDREN
+from reconciler.operate.conditions import safe
+from reconciler.operate.step import Action, Controller, Event, Patch, Step
+from reconciler.operate.world import World
+
+_RECHECK = 60.0
+_ADOPTED = "adopted"
+_HOW = (
+    "Another operator manages this resource, so it is left alone. To hand it over with no restart, stop that "
+    f'operator or scope it away, then annotate the resource with {marks.ADOPT}: "true"'
+)
+_CONTESTED = (
+    "Another operator has written this status since it was adopted, so it is left alone again. "
+    "Stop that operator or scope it away, then restart flink-reconciler"
+)
+
+
+@dataclass(frozen=True)
+class NoteAdoption(Action):
+    """Remember it, so that two operators never take a resource from each other in turns."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    wanted: bool = False  # we are asked to run it
+    contested: bool = False
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    objects: Sequence[Json] = ()
+
+
+def needed(resource: Json) -> bool:
+    """A restart or a deletion that we have begun is finished before the resource is handed back."""
+    if foreign(resource):
+        return True
+    if marks.annotations(resource).get(marks.ADOPT) != "false":
+        return False
+    return not record_of(resource) or ("deletionTimestamp" not in resource["metadata"] and at_rest(resource))
+
+
+async def observe(world: World, resource: Json) -> Seen:
+    wanted, notes = _wanted(world, resource), world.memory(resource).notes
+    if not wanted:
+        notes.pop(_ADOPTED, None)
+    if not (wanted or record_of(resource)):
+        return Seen()
+    if wanted and notes.get(_ADOPTED):
+        return Seen(wanted, contested=True)
+    return Seen(wanted, False, _defaults(world, resource), await _objects(world, resource))
+
+
+async def act(world: World, resource: Json, action: Action) -> None:
+    world.memory(resource).notes[_ADOPTED] = True
+
+
+def decide(resource: Json, seen: Seen, now: float) -> Step:
+    if record_of(resource):
+        return _hand_back(resource, seen)
+    if seen.contested:
+        return Step(events=(Event("HandoverContested", _CONTESTED, warning=True),))
+    if seen.wanted:
+        return _take_over(resource, seen, now)
+    if marks.annotations(resource).get(marks.ADOPT) == "false":
+        return Step()
+    # A snapshot follows its job, whose adoption does not wake it.
+    recheck = _RECHECK if resource["kind"] == SNAPSHOT else None
+    return Step(events=(Event("ManagedElsewhere", _HOW, warning=True),), requeue=recheck)
+
+
+def _take_over(resource: Json, seen: Seen, now: float) -> Step:
+    name = resource["metadata"]["name"]
+    namesakes = [
+        obj for obj in seen.objects if obj["kind"] == "Deployment" and obj["metadata"]["name"] == name
+    ]
+    if why := obstacle(resource) or collision(resource, namesakes):
+        message = safe(f"Not adopted yet: {why}", resource)
+        return Step(events=(Event("HandoverWaits", message, warning=True),), requeue=_RECHECK)
+    # The same in every pass, since the objects get it before the status does.
+    identity = f"{resource['metadata']['uid']}/{resource['status'].get('observedGeneration')}"
+    launch = hashlib.sha256(identity.encode()).hexdigest()[:32]
+    if resource["kind"] == BLUE_GREEN:
+        patches = _pass_on(seen.objects, "true")
+    else:
+        patches = adoption_patches(resource, seen.objects, launch)
+    if patches:
+        return _patching(patches)
+    event = Event("Adopted", "Taken over from another operator, with no restart")
+    return Step(
+        adopted(resource, seen.defaults, launch, int(now * 1000)), (NoteAdoption(),), (event,), requeue=0
+    )
+
+
+def _hand_back(resource: Json, seen: Seen) -> Step:
+    is_parent = resource["kind"] == BLUE_GREEN
+    if patches := _pass_on(seen.objects, "false") if is_parent else release_patches(resource, seen.objects):
+        return _patching(patches)
+    return Step(released(resource), events=(Event("Released", "Another operator may now take over"),))
+
+
+def _pass_on(colours: Sequence[Json], value: str) -> Patches:
+    """A blue/green deployment's colours change hands with it."""
+    return [
+        (colour, {"metadata": {"uid": colour["metadata"]["uid"], "annotations": {marks.ADOPT: value}}})
+        for colour in colours
+        if marks.annotations(colour).get(marks.ADOPT) != value
+    ]
+
+
+def _patching(patches: Patches) -> Step:
+    return Step(actions=tuple(Patch(Key.of(obj), body) for obj, body in patches), requeue=0)
+
+
+def _wanted(world: World, resource: Json) -> bool:
+    if (answer := marks.annotations(resource).get(marks.ADOPT)) in {"true", "false"}:
+        return answer == "true"
+    target = (resource.get("spec") or {}).get("jobReference") or {}
+    if target.get("kind") in {DEPLOYMENT, SESSION_JOB, MINI_CLUSTER}:
+        job = world.cache.get(target["kind"], resource["metadata"]["namespace"], target.get("name", ""))
+        if job is not None:
+            return bool(record_of(job))
+    return world.options.adopt
+
+
+def _defaults(world: World, resource: Json) -> Mapping[str, str]:
+    if resource["kind"] != SESSION_JOB:
+        return world.defaults(resource)
+    name = (resource.get("spec") or {}).get("deploymentName", "")
+    cluster = world.cache.get(DEPLOYMENT, resource["metadata"]["namespace"], name)
+    if cluster is None:
+        return world.defaults(resource)
+    return session_defaults(world.defaults(cluster), running_spec(cluster) or cluster.get("spec") or {})
+
+
+async def _objects(world: World, resource: Json) -> list[Json]:
+    """Read live: an object that the cache has yet to see would be left with its old owner."""
+    kind, namespace, name = Key.of(resource)
+    if kind == BLUE_GREEN:
+        colours = [
+            await world.kube.get(DEPLOYMENT, namespace, f"{name}-{each}") for each in ("blue", "green")
+        ]
+        return [each for each in colours if each and owned_by(each, resource["metadata"]["uid"])]
+    if kind in {SESSION_JOB, SNAPSHOT}:
+        return []
+    selector = f"app={name},{CHILDREN}"
+    found = [
+        await world.kube.list(each, namespace, selector) for each in ("Deployment", "Service", "ConfigMap")
+    ]
+    return [obj for objects in found for obj in objects]
+
+
+CONTROLLER = Controller(observe, decide, act)
