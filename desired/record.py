@@ -68,19 +68,22 @@ class JobRecord(Versioned):
     defaults: dict[str, str] | None = None  # at that start, without operator options and secrets
     checkpointing: bool | None = None  # that start takes periodic checkpoints
     checkpointed: bool | None = None  # and one has completed
-    rolled_back: bool | None = None  # that start ran lastStableSpec
+    checkpoint_dir: str | None = None  # where they go
+    stable: bool | None = None  # that start has been seen to work
+    rolled_back: bool | None = None  # lastStableSpec is in force
 
     ran: bool | None = None  # some start has run, so initialSavepointPath is spent
     restore: RestorePoint | None = None  # none: empty state
     standing: Standing = Standing.RESTORED
 
-    stop: Stop | None = None
+    stop: Stop | None = None  # while deployed: one that was asked for and may yet take effect
     trigger_id: str | None = None
     stop_failure: str | None = None
 
     announced: int | None = None  # the generation whose change has had its event
     waiting_since: int | None = None  # a change is due and cannot begin
     slot: bool | None = None  # holds a place in the restart budget
+    queued: bool | None = None  # waits for one
     rescaling: bool | None = None  # the recorded vertex overrides are not yet in force
     stopped_at: int | None = None  # for the downtime metric
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from desired.kinds import Json, Key
-from desired.record import Phase, RestorePoint, Standing, Stop
+from desired.record import Phase, RestorePoint, Standing
 from desired.secrets import is_sensitive
 from desired.settings import Settings, settings_of
 from desired.status import TERMINAL_STATES, reconciled_spec, record_of, running_spec
@@ -104,11 +104,10 @@ def facts_from(resource: Json, ha_metadata: bool) -> Facts:
     if not record:
         return _apache_facts(resource, state, host, ha_metadata)
     standing = Standing(record.get("standing", Standing.RESTORED))
-    kept_ha = standing is not Standing.FINAL or record.get("stop") == Stop.LAST_STATE
     return Facts(
         job_state=state,
         host=host,
-        ha_metadata=ha_metadata and kept_ha,
+        ha_metadata=ha_metadata and standing is not Standing.FINAL,
         stopped=record.get("phase") in {Phase.CLEARING, Phase.STOPPED},
         ran=bool(record.get("ran")),
         standing=standing,

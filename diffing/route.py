@@ -103,8 +103,8 @@ def _not_live(deployed: Side, target: Side, facts: Facts) -> Route:
 
 
 def _live(deployed: Side, target: Side, facts: Facts, policy: Policy) -> Route:
-    if facts.job_state == "CANCELLING":
-        return Route(Stop.WAIT, Restore.CHECKPOINT, "the job is being cancelled")
+    if facts.job_state in {"CANCELLING", "FAILING"}:
+        return Route(Stop.WAIT, Restore.CHECKPOINT, f"the job is {facts.job_state}")
     if facts.running and (why := _savepoint_reason(deployed, target, facts, policy)):
         if facts.checkpoint_pending and target.mode == "last-state" and _too_old(target, facts):
             return Route(Stop.WAIT, Restore.LAST_STATE, "a checkpoint is under way")

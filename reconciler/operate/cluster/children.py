@@ -1,0 +1,93 @@
+"""The Kubernetes objects that go by one cluster's name, and which of them are its own."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from desired import marks
+from desired.kinds import Json, Key
+from desired.status import record_of
+from diffing.facts import Side
+from owners import ha
+from owners.references import owned_by, owners_of
+from reconciler.kube import CHILDREN
+from reconciler.operate.world import World
+from reconciler.workloads import Launch, render
+
+WATCHED = ("Deployment", "Pod", "Service", "ConfigMap", "Ingress")
+
+
+@dataclass(frozen=True)
+class Children:
+    resource: Json
+    deployments: list[Json]
+    pods: list[Json]
+    config_maps: list[Json]
+
+    @property
+    def name(self) -> str:
+        return str(self.resource["metadata"]["name"])
+
+    def owns(self, obj: Json) -> bool:
+        return owned_by(obj, self.resource["metadata"]["uid"])
+
+    @cached_property
+    def own_deployments(self) -> list[Json]:
+        return [obj for obj in self.deployments if self.owns(obj)]
+
+    @cached_property
+    def jobmanager(self) -> Json | None:
+        return next((obj for obj in self.own_deployments if obj["metadata"]["name"] == self.name), None)
+
+    @cached_property
+    def jobmanager_pods(self) -> list[Json]:
+        return [pod for pod in self.pods if marks.labels(pod).get("component") != "taskmanager"]
+
+    @cached_property
+    def name_is_taken(self) -> bool:
+        """Another resource holds the name, or ours was deleted and its objects were orphaned."""
+        claims = [obj for obj in self.config_maps if obj["metadata"]["name"] == f"flink-config-{self.name}"]
+        claims += [obj for obj in self.deployments if obj["metadata"]["name"] == self.name]
+        return bool(claims) and not any(self.owns(obj) for obj in claims)
+
+    @cached_property
+    def ha_maps(self) -> list[Json]:
+        """Flink makes them with no owner. Such a one is ours only once we have launched under this name."""
+        maps = ha.ha_maps(self.config_maps, self.name, self.resource["metadata"]["uid"])
+        if self.name_is_taken or "launch" not in record_of(self.resource):
+            return [obj for obj in maps if self.owns(obj)]
+        return maps
+
+    def made_pod(self, pod: Json) -> bool:
+        """Through a ReplicaSet, which is named after its Deployment, or directly, as native Flink does it."""
+        suffix = marks.labels(pod).get("pod-template-hash")
+        return any(
+            owner["uid"] == metadata["uid"] or owner["name"] == f"{metadata['name']}-{suffix}"
+            for owner in owners_of(pod)
+            for metadata in (obj["metadata"] for obj in self.own_deployments)
+        )
+
+
+def cached_children(world: World, resource: Json) -> Children:
+    _, namespace, name = Key.of(resource)
+    found = (world.cache.by_app(kind, namespace, name) for kind in ("Deployment", "Pod", "ConfigMap"))
+    return Children(resource, *found)
+
+
+async def live_children(world: World, resource: Json) -> Children:
+    """In this order: with no Deployment no pod can follow, and with no pod the HA maps are at rest."""
+    _, namespace, name = Key.of(resource)
+    selector = f"app={name},{CHILDREN}"
+    found = [await world.kube.list(kind, namespace, selector) for kind in ("Deployment", "Pod", "ConfigMap")]
+    return Children(resource, *found)
+
+
+def rendered(resource: Json, side: Side) -> list[Json]:
+    """The objects of the recorded launch."""
+    record = record_of(resource)
+    launch = Launch(
+        id=record.get("launch", ""),
+        job_id=((resource.get("status") or {}).get("jobStatus") or {}).get("jobId"),
+        restore_path=record.get("restore", {}).get("path"),
+        generation=record.get("launchGeneration", 0),
+    )
+    return render(resource, side.spec, side.defaults, launch)

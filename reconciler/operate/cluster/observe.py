@@ -1,0 +1,168 @@
+"""Look at a resource's own cluster."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from desired import marks
+from desired.kinds import DEPLOYMENT, SESSION_JOB, Json, Key
+from desired.record import Phase
+from desired.status import TERMINAL_STATES, foreign, record_of, running_spec
+from diffing.facts import Side, running_side
+from owners import ha
+from owners.collisions import collision
+from reconciler.kube import Forbidden
+from reconciler.operate.cluster import pods
+from reconciler.operate.cluster.children import Children, cached_children, live_children, rendered
+from reconciler.operate.cluster.figures import figures
+from reconciler.operate.cluster.repairs import adoptions, repairs
+from reconciler.operate.conditions import Note
+from reconciler.operate.findings import findings
+from reconciler.operate.lifecycle.observed import Ha, Host, Observed, Probe, Tenant
+from reconciler.operate.lifecycle.probe import probe
+from reconciler.operate.world import World
+
+# A volume is often late by a few seconds.
+_MOUNT_PATIENCE = 30.0
+
+
+async def observe(world: World, resource: Json) -> Observed:
+    key, record, memory = Key.of(resource), record_of(resource), world.memory(resource)
+    phase = Phase(record.get("phase", Phase.STOPPED))
+    defaults = world.defaults(resource)
+    running = running_side(resource, defaults)
+    problems, warnings = findings(resource, defaults)
+    children = await _children(world, resource, phase, running)
+    host, trouble = await _host(world, children)
+    flink = Probe()
+    if running and host is Host.SILENT and phase in {Phase.DEPLOYED, Phase.STOPPING}:
+        flink = await probe(world.rest(key, running.settings), resource, running, memory)
+        host = Host.READY if flink.answered else host
+    in_the_way = None if problems else await _collision(world, children, phase, running, defaults)
+    jobmanager = children.jobmanager
+    deployed = running is not None and phase is Phase.DEPLOYED and host is not Host.MISSING
+    return Observed(
+        fresh_id=secrets.token_hex(16),
+        defaults=defaults,
+        problems=problems,
+        warnings=warnings,
+        host=host,
+        trouble=trouble,
+        flink=flink,
+        ha=_ha(children),
+        launched=jobmanager is not None
+        and marks.annotations(jobmanager).get(marks.LAUNCH) == record.get("launch"),
+        vanished=phase is Phase.DEPLOYED and host is Host.MISSING,
+        gone=not children.own_deployments and (not children.pods or children.name_is_taken),
+        collision=in_the_way,
+        released=memory.orphaned or children.name_is_taken,
+        failure=memory.failure,
+        adoptions=adoptions(children),
+        repairs=repairs(world.cache, children, running) if running and deployed else (),
+        reported=figures(resource, running, host, flink),
+        tenants=_tenants(world, key) if running and not running.has_job else (),
+        no_slot=world.budget.refusal(key),
+    )
+
+
+async def _children(world: World, resource: Json, phase: Phase, running: Side | None) -> Children:
+    """The cache may show that something exists; only a live read may show that it does not."""
+    children = cached_children(world, resource)
+    deleted = "deletionTimestamp" in resource["metadata"]
+    if phase in {Phase.CLEARING, Phase.STOPPED}:
+        resting = (
+            phase is Phase.STOPPED and running and running.suspended and running.spec == resource.get("spec")
+        )
+        waiting = phase is Phase.CLEARING and children.pods and not children.name_is_taken
+        return children if (resting or waiting) and not deleted else await live_children(world, resource)
+    if children.jobmanager is None or deleted:
+        children = await live_children(world, resource)
+    if children.jobmanager is None and (
+        unlabelled := await world.kube.get("Deployment", *Key.of(resource)[1:])
+    ):
+        return replace(children, deployments=[*children.deployments, unlabelled])
+    return children
+
+
+async def _host(world: World, children: Children) -> tuple[Host, Note | None]:
+    jobmanager = children.jobmanager
+    if jobmanager is None or "deletionTimestamp" in jobmanager["metadata"]:
+        return Host.MISSING, None
+    if any(pods.is_ready(pod) for pod in children.jobmanager_pods):
+        return Host.SILENT, await _trouble(world, children.own_deployments, children.pods)
+    trouble = await _trouble(world, [jobmanager], children.jobmanager_pods)
+    return (Host.ERROR if trouble else Host.DEPLOYING), trouble
+
+
+async def _trouble(world: World, deployments: list[Json], members: list[Json]) -> Note | None:
+    members = sorted(members, key=lambda pod: pod["metadata"]["name"])
+    if note := next(
+        filter(None, [*map(pods.deployment_trouble, deployments), *map(pods.pod_trouble, members)]), None
+    ):
+        return note
+    for pod in filter(pods.is_being_created, members):
+        metadata = pod["metadata"]
+        if time.time() - datetime.fromisoformat(metadata["creationTimestamp"]).timestamp() > _MOUNT_PATIENCE:
+            with suppress(Forbidden):
+                about = f"involvedObject.uid={metadata['uid']}"
+                return pods.mount_trouble(
+                    pod, await world.kube.list("Event", metadata["namespace"], fields=about)
+                )
+    return None
+
+
+async def _collision(
+    world: World, children: Children, phase: Phase, running: Side | None, defaults: Mapping[str, str]
+) -> str | None:
+    """Checked before a job is stopped, and again before anything is created."""
+    resource = children.resource
+    target = Side(Key.of(resource), resource.get("spec") or {}, defaults)
+    about_to_start = phase is Phase.STOPPED or (phase is Phase.CLEARING and not children.pods)
+    changed = phase is Phase.DEPLOYED and running is not None and running.spec != target.spec
+    if target.suspended or "deletionTimestamp" in resource["metadata"] or not (about_to_start or changed):
+        return None
+    keys = [Key.of(obj) for obj in rendered(resource, target)]
+    if target.spec.get("ingress") and running is None:
+        keys.append(Key("Ingress", *target.key[1:]))
+    cached = {key: world.cache.get(*key) for key in keys}
+    # A stranger's object need not have the labels that we watch.
+    unknown = [key for key, obj in cached.items() if obj is None or not children.owns(obj)]
+    existing = await asyncio.gather(*(world.kube.get(*key) for key in unknown))
+    leftovers = [
+        obj for obj in ha.ha_maps(children.config_maps, children.name) if obj not in children.ha_maps
+    ]
+    return collision(
+        resource, [*children.own_deployments, *existing, *(leftovers if target.settings.ha else ())]
+    )
+
+
+def _ha(children: Children) -> Ha:
+    maps, name = children.ha_maps, children.name
+    return Ha(
+        maps=bool(maps),
+        metadata=bool(ha.ha_metadata(maps, name)),
+        leadership=any(ha.job_id_of(obj, name) is None for obj in maps),
+        checkpoint=ha.latest_checkpoint(maps, name),
+    )
+
+
+def _tenants(world: World, cluster: Key) -> tuple[Tenant, ...]:
+    if cluster.kind != DEPLOYMENT:
+        return ()
+    jobs = [
+        job
+        for job in world.cache.list(SESSION_JOB, cluster.namespace)
+        if (job.get("spec") or {}).get("deploymentName") == cluster.name
+    ]
+    return tuple(sorted(map(_tenant, jobs), key=lambda tenant: tenant.name))
+
+
+def _tenant(job: Json) -> Tenant:
+    record, state = record_of(job), (job.get("status") or {}).get("jobStatus") or {}
+    ended = state.get("state") in TERMINAL_STATES and record.get("standing") == "Final"
+    started = foreign(job) or (running_spec(job) is not None and record.get("phase") != Phase.STOPPED)
+    return Tenant(job["metadata"]["name"], state.get("jobId"), busy=started and not ended)

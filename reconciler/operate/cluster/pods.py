@@ -1,0 +1,81 @@
+"""Read from pods whether a cluster is up and, if it cannot come up, why."""
+
+from desired.kinds import Json
+from reconciler.flink.traces import root_cause
+from reconciler.operate.conditions import Note
+
+_IMAGE = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
+_CONTAINER = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}
+
+
+def is_ready(pod: Json) -> bool:
+    return "deletionTimestamp" not in pod["metadata"] and _condition(pod, "Ready").get("status") == "True"
+
+
+def deployment_trouble(deployment: Json) -> Note | None:
+    failure = _condition(deployment, "ReplicaFailure")
+    if failure.get("status") != "True":
+        return None
+    # The message quotes a pod name that differs at each try.
+    cause = failure.get("message", "").partition("forbidden: ")[2] or failure.get("message", "")
+    return Note("FailedCreate", f"Deployment {deployment['metadata']['name']} cannot create pods: {cause}")
+
+
+def pod_trouble(pod: Json) -> Note | None:
+    if "deletionTimestamp" in pod["metadata"] or is_ready(pod):
+        return None
+    name, status = pod["metadata"]["name"], pod.get("status") or {}
+    scheduled = _condition(pod, "PodScheduled")
+    if scheduled.get("reason") == "Unschedulable":
+        return Note("Unschedulable", f"Pod {name} is unschedulable: {scheduled.get('message', '')}")
+    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        if note := _container_trouble(name, container):
+            return note
+    return None
+
+
+def _container_trouble(pod: str, container: Json) -> Note | None:
+    """Worded the same through a back-off cycle, so that the status does not flap."""
+    subject = f"Container {container['name']} of pod {pod}"
+    state = container.get("state") or {}
+    waiting = state.get("waiting") or {}
+    if waiting.get("reason") in _IMAGE:
+        return Note(
+            "ImagePullBackOff", f"{subject} cannot pull image {container.get('image')}: ImagePullBackOff"
+        )
+    if waiting.get("reason") in _CONTAINER:
+        return Note(waiting["reason"], f"{subject} cannot start: {waiting.get('message', waiting['reason'])}")
+    ended = state.get("terminated") or (container.get("lastState") or {}).get("terminated") or {}
+    if container.get("ready"):
+        return None
+    if ended.get("reason") == "OOMKilled":
+        return Note("OOMKilled", f"{subject} was OOMKilled: give it more memory")
+    if waiting.get("reason") == "CrashLoopBackOff" or (
+        ended.get("exitCode") and container.get("restartCount")
+    ):
+        trace = ended.get("message") or ""
+        cause = f": {root_cause(trace)}" if "Caused by" in trace else f"; see kubectl logs {pod} --previous"
+        return Note(
+            "CrashLoopBackOff", f"{subject} is in CrashLoopBackOff (exit code {ended.get('exitCode')}){cause}"
+        )
+    return None
+
+
+def is_being_created(pod: Json) -> bool:
+    status = pod.get("status") or {}
+    return status.get("phase") == "Pending" and _condition(pod, "PodScheduled").get("status") == "True"
+
+
+def mount_trouble(pod: Json, events: list[Json]) -> Note | None:
+    """A volume that cannot be mounted shows only in the pod's Events."""
+    messages = [event.get("message", "") for event in events if event.get("reason") == "FailedMount"]
+    return (
+        Note("FailedMount", f"Pod {pod['metadata']['name']} cannot start: {min(messages)}")
+        if messages
+        else None
+    )
+
+
+def _condition(obj: Json, kind: str) -> Json:
+    conditions: list[Json] = (obj.get("status") or {}).get("conditions") or []
+    return next((condition for condition in conditions if condition["type"] == kind), {})

@@ -1,0 +1,61 @@
+"""Drift repair: bring back what is missing, and reset replicas and Services. It restarts no pod."""
+
+from desired.kinds import Json, Key
+from desired.status import reconciled_spec
+from diffing.facts import Side
+from owners import ha
+from reconciler.kube import Cache
+from reconciler.operate.cluster.children import Children, rendered
+from reconciler.operate.ingress import ingress_repairs
+from reconciler.operate.step import Action, Create, Patch
+from reconciler.workloads import render_ingress
+
+
+def repairs(cache: Cache, children: Children, running: Side) -> tuple[Action, ...]:
+    resource = children.resource
+    actions: list[Action] = []
+    for wanted in rendered(resource, running):
+        existing = cache.get(*Key.of(wanted))
+        if existing is None:
+            # A missing JobManager is for the lifecycle: it must find the job's newest state first.
+            if Key.of(wanted) != Key("Deployment", *running.key[1:]):
+                actions.append(Create(wanted))
+        elif children.owns(existing) and (fields := _drifted(wanted, existing)):
+            actions.append(_set(existing, fields))
+    if running.settings.flag("kubernetes.operator.ingress.manage"):
+        declared = (reconciled_spec(resource) or {}).get("ingress")
+        ingress = render_ingress(resource, declared, children.name) if declared else None
+        actions += ingress_repairs(resource, ingress, cache.get("Ingress", *running.key[1:]))
+    return tuple(actions)
+
+
+def adoptions(children: Children) -> tuple[Action, ...]:
+    """The driver checks that the resource is live before it acts, so no map gets a dead owner."""
+    patches = ((obj, ha.adoption_patch(obj, children.resource)) for obj in children.ha_maps)
+    return tuple(Patch(Key.of(obj), patch) for obj, patch in patches if patch)
+
+
+def _drifted(wanted: Json, existing: Json) -> Json:
+    want, have = wanted.get("spec") or {}, existing.get("spec") or {}
+    if wanted["kind"] == "Deployment":
+        return {"replicas": want["replicas"]} if want["replicas"] != have.get("replicas") else {}
+    if wanted["kind"] != "Service":
+        return {}
+    fields = {"selector": want["selector"], "type": want.get("type", "ClusterIP"), "ports": want["ports"]}
+    same = all(fields[name] == have.get(name) for name in ("selector", "type")) and _ports(want) == _ports(
+        have
+    )
+    return {} if same else fields
+
+
+def _ports(spec: Json) -> set[tuple[object, ...]]:
+    return {
+        (port.get("name"), port["port"], port.get("targetPort", port["port"]))
+        for port in spec.get("ports", ())
+    }
+
+
+def _set(existing: Json, fields: Json) -> Patch:
+    guard = {"op": "test", "path": "/metadata/uid", "value": existing["metadata"]["uid"]}
+    edits = [{"op": "add", "path": f"/spec/{name}", "value": value} for name, value in fields.items()]
+    return Patch(Key.of(existing), [guard, *edits])

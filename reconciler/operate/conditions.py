@@ -1,0 +1,61 @@
+"""`status.error` and the conditions that `kubectl wait` and Flux read, for every kind."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from desired.kinds import Json
+from desired.status import Condition, Status
+from diffing.redact import scrub
+from diffing.text import printable
+
+_LONGEST = 2000
+
+
+@dataclass(frozen=True)
+class Note:
+    """A reason in CamelCase, and a sentence."""
+
+    reason: str
+    message: str
+
+
+def timestamp(now: float) -> str:
+    return datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def safe(message: str, *resources: Json) -> str:
+    """Text from Flink, Kubernetes or the user, made fit for a status or an event."""
+    return printable(scrub(message, *resources))[:_LONGEST]
+
+
+def error_text(error: Note | None) -> str | None:
+    """Apache's format for `status.error`."""
+    return None if error is None else json.dumps({"type": error.reason, "message": error.message})
+
+
+def set_condition(status: Status, kind: str, true: bool, note: Note, now: float) -> None:
+    conditions = {condition.type: condition for condition in status.conditions or ()}
+    before = conditions.get(kind)
+    conditions[kind] = Condition(
+        type=kind,
+        status=str(true),
+        reason=note.reason,
+        message=note.message,
+        observed_generation=status.observed_generation,
+        last_transition_time=(
+            before.last_transition_time if before and before.status == str(true) else timestamp(now)
+        ),
+    )
+    status.conditions = list(conditions.values())
+
+
+def set_health(
+    status: Status, state: Note, now: float, *, working: Note | None, stalled: Note | None
+) -> None:
+    """Exactly one of Ready, Reconciling and Stalled is true."""
+    current = "Stalled" if stalled else "Reconciling" if working else "Ready"
+    note = stalled or working or state
+    for kind in ("Ready", "Reconciling", "Stalled"):
+        shown = note if kind in {current, "Ready"} else Note(note.reason, "")
+        set_condition(status, kind, kind == current, shown, now)

@@ -1,0 +1,72 @@
+"""The lifecycle's one decision: its parts, in the order in which they are tried."""
+
+from desired import marks
+from desired.kinds import Json
+from desired.record import Phase
+from reconciler.operate.conditions import Note
+from reconciler.operate.lifecycle.deletion import deletion, needs_finalizer
+from reconciler.operate.lifecycle.draft import QUICKLY, Draft
+from reconciler.operate.lifecycle.goal import Goal, choose
+from reconciler.operate.lifecycle.observed import Observed
+from reconciler.operate.lifecycle.present import present
+from reconciler.operate.lifecycle.recovery import recovery, rollback
+from reconciler.operate.lifecycle.scaling import rescale
+from reconciler.operate.lifecycle.snapshots import request_snapshots
+from reconciler.operate.lifecycle.starting import starting, stopped
+from reconciler.operate.lifecycle.stopping import clearing, stopping, take_up
+from reconciler.operate.lifecycle.track import track
+from reconciler.operate.lifecycle.upgrade import upgrade
+from reconciler.operate.step import Step
+
+_LONGEST_SETTLING = 120.0
+
+
+def decide(resource: Json, seen: Observed, now: float) -> Step:
+    metadata = resource["metadata"]
+    deleted = "deletionTimestamp" in metadata
+    if deleted and marks.finalizer(resource["kind"]) not in metadata.get("finalizers", ()):
+        return Step()
+    draft = Draft(resource, seen, now)
+    track(draft)
+    goal = None if deleted else choose(draft)
+    if draft.settling and draft.age(draft.job.update_time) < _LONGEST_SETTLING:
+        draft.pending = bool(goal and goal.restarts)
+        draft.working = Note("Progressing", "Reading the job's last checkpoint")
+        draft.again(QUICKLY)
+    elif deleted:
+        deletion(draft)
+    elif goal:
+        _advance(draft, goal)
+    if not deleted:
+        draft.actions[:0] = seen.adoptions
+        draft.finalizer = needs_finalizer(draft)
+    return present(draft)
+
+
+def _advance(draft: Draft, goal: Goal) -> None:
+    phase = draft.record.phase
+    if phase is Phase.DEPLOYED:
+        _deployed(draft, goal)
+    elif phase is Phase.STOPPING:
+        stopping(draft, goal)
+    elif phase is Phase.STARTING:
+        starting(draft, goal)
+    else:
+        if phase is Phase.CLEARING:
+            clearing(draft)
+        if draft.record.phase is Phase.STOPPED:
+            stopped(draft, goal)
+
+
+def _deployed(draft: Draft, goal: Goal) -> None:
+    busy = take_up(draft) or upgrade(draft, goal) or rollback(draft) or recovery(draft) or rescale(draft)
+    if not busy:
+        request_snapshots(draft)
+    if draft.record.phase is not Phase.DEPLOYED or (busy and not draft.pending):
+        return
+    if draft.accepted:
+        # Repairs, scaling among them, are worked out from the recorded spec: that takes another pass.
+        draft.working = draft.working or Note("Progressing", "Applying the change")
+        draft.again(0)
+    else:
+        draft.actions.extend(draft.seen.repairs)

@@ -1,0 +1,133 @@
+"""The second half of a restart: with nothing left running, rest suspended or start the next launch."""
+
+from desired.record import Phase, RestorePoint, Standing, Stop
+from diffing.facts import Side, recordable
+from diffing.route import Restore, Route, redeploys, route, takes_checkpoints
+from reconciler.operate.lifecycle.actions import DropHa, Start
+from reconciler.operate.lifecycle.draft import QUICKLY, Draft
+from reconciler.operate.lifecycle.goal import Goal
+from reconciler.operate.lifecycle.stopping import begin
+
+_JOB_ID = "$internal.pipeline.job-id"
+
+
+def stopped(draft: Draft, goal: Goal) -> None:
+    way = route(draft.running, goal.side, draft.facts())
+    if goal.side.suspended:
+        _rest(draft, goal, way)
+    elif _may_start(draft, way) and _ha_is_ready(draft, goal.side, way):
+        _launch(draft, goal, way)
+
+
+def _rest(draft: Draft, goal: Goal, way: Route) -> None:
+    record, side = draft.record, goal.side
+    if draft.running and redeploys(draft.running, side):
+        draft.set_restore(way.point, Standing.FINAL)
+        record.ran = True
+    elif not side.stateful and record.standing is Standing.ADVANCED:
+        draft.set_restore(None, Standing.FINAL)
+    if goal.restarts or draft.running is None:
+        record.rolled_back, record.stable = None, True
+        draft.accept(side)
+    record.slot = record.stopped_at = None
+    if way.stop is Stop.BLOCKED:
+        draft.fail("RestoreFailed", f"The job is suspended, but cannot be resumed: {way.reason}")
+    if draft.seen.ha.maps and record.standing is Standing.FINAL:
+        draft.actions.append(DropHa())
+
+
+def _may_start(draft: Draft, way: Route) -> bool:
+    seen = draft.seen
+    if seen.collision:
+        draft.fail("Collision", seen.collision)
+        draft.blocked = True
+        draft.again(5.0)  # a stranger's objects are not watched
+    elif not way.open:
+        draft.fail("RestoreFailed", f"The job is not started: {way.reason}")
+        draft.blocked = True
+    elif seen.no_host:
+        draft.wait_to_begin(seen.no_host, "The session cluster's status says why", poll=5.0)
+    elif not seen.gone:
+        draft.wait_to_begin("the pods of an earlier cluster of this name to end", "Delete them")
+    else:
+        return True
+    return False
+
+
+def _ha_is_ready(draft: Draft, side: Side, way: Route) -> bool:
+    """Flink prefers HA metadata to a restore path, so what is not to be used must be gone first."""
+    ha = draft.seen.ha
+    if side.has_job:
+        keep = way.restore is Restore.LAST_STATE
+        stale = ha.leadership if keep else ha.maps
+    else:
+        keep, stale = False, ha.maps and not side.settings.ha
+    if stale:
+        draft.actions.append(DropHa(keep_metadata=keep))
+        draft.again(0)
+    return not stale
+
+
+def _launch(draft: Draft, goal: Goal, way: Route) -> None:
+    record, side = draft.record, goal.side
+    redeploy = draft.running is not None and redeploys(draft.running, side)
+    if record.launch is None:
+        record.savepoint_nonce = side.job.get("savepointTriggerNonce")
+        record.checkpoint_nonce = side.job.get("checkpointTriggerNonce")
+    record.launch, record.launch_generation = draft.seen.fresh_id, draft.generation
+    record.stop = record.checkpointed = record.stable = record.rescaling = None
+    if side.has_job:
+        _name_job(draft, side, way)
+    if goal.restarts or draft.running is None:
+        # A restart of the same spec keeps its recorded defaults.
+        record.defaults, record.rolled_back = recordable(side.defaults), None
+        draft.accept(side)
+    if redeploy:  # there is no way back from it
+        record.ran = True
+        draft.reconciliation.last_stable_spec = draft.reconciliation.last_reconciled_spec
+    draft.enter(Phase.STARTING)
+    draft.emit("Submit", "Starting deployment" + _origin(side, way, record.restore))
+    draft.actions.append(Start())
+    draft.again(0)
+
+
+def _name_job(draft: Draft, side: Side, way: Route) -> None:
+    record, job = draft.record, draft.job
+    # A submission that was never seen to arrive may still do so: under the same id, Flink takes only one.
+    in_flight = draft.seen.shared and job.job_id is not None and job.start_time is None
+    if way.restore is not Restore.LAST_STATE:
+        draft.set_restore(way.point, Standing.RESTORED)
+        if not in_flight:
+            job.job_id = side.settings.get(_JOB_ID) or draft.seen.fresh_id
+    job.start_time = None
+    draft.set_job_state("RECONCILING")
+    job.update_time = str(draft.millis)
+    record.checkpointing = takes_checkpoints(side) or None
+    record.checkpoint_dir = _checkpoint_dir(side, job.job_id)
+
+
+def _checkpoint_dir(side: Side, job_id: str | None) -> str | None:
+    base = side.settings.checkpoint_dir
+    if base is None:
+        return None
+    flat = side.settings.get("execution.checkpointing.create-subdir", "").lower() == "false"
+    return base.rstrip("/") if flat else f"{base.rstrip('/')}/{job_id}"
+
+
+def _origin(side: Side, way: Route, point: RestorePoint | None) -> str:
+    if way.restore is Restore.LAST_STATE:
+        return " from HA metadata"
+    return f" from {way.restore} {point.path}" if side.has_job and point else ""
+
+
+def starting(draft: Draft, goal: Goal) -> None:
+    if draft.seen.launched:
+        draft.enter(Phase.DEPLOYED)
+        draft.again(0 if goal.restarts else QUICKLY)
+    elif goal.restarts:  # a new spec interrupts a start that is stuck
+        begin(draft, Stop.REMOVE)
+    elif draft.seen.no_host:
+        draft.wait_to_begin(draft.seen.no_host, "The session cluster's status says why", poll=5.0)
+    else:
+        draft.actions.append(Start())
+        draft.again(QUICKLY)

@@ -1,0 +1,54 @@
+"""All that a pass may read from or act on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from desired.defaults import Defaults
+from desired.kinds import Json, Key
+from desired.settings import Settings
+from reconciler.audit import Auditor
+from reconciler.flink import Endpoint, Flink, Rest
+from reconciler.kube import Cache, Kube
+from reconciler.operate.budget import Budget
+from reconciler.operate.step import Failure
+
+
+@dataclass(frozen=True)
+class Options:
+    defaults: Defaults = field(default_factory=Defaults)
+    max_concurrent_upgrades: int = 5
+    adopt: bool = False
+    workers: int = 50
+
+
+@dataclass
+class Memory:
+    """What is kept of one resource between passes. Losing it costs time, never state."""
+
+    failure: Failure | None = None
+    orphaned: bool = False  # deleted with --cascade=orphan, whose finalizer is gone a moment later
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class World:
+    kube: Kube
+    cache: Cache
+    auditor: Auditor
+    flink: Flink
+    options: Options
+    budget: Budget
+    memories: dict[str, Memory] = field(default_factory=dict)
+
+    def memory(self, resource: Json) -> Memory:
+        return self.memories.setdefault(resource["metadata"]["uid"], Memory())
+
+    def defaults(self, resource: Json) -> Mapping[str, str]:
+        version = (resource.get("spec") or {}).get("flinkVersion")
+        return self.options.defaults.resolve(resource["metadata"]["namespace"], version)
+
+    def rest(self, cluster: Key, settings: Settings) -> Rest:
+        """The REST API of a cluster that was deployed with these settings."""
+        endpoint = Endpoint.of(cluster.namespace, cluster.name, settings)
+        return self.flink.at(endpoint, timeout=settings.seconds("kubernetes.operator.flink.client.timeout"))
