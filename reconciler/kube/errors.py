@@ -93,6 +93,8 @@ def error_from(status: int, content: bytes, path: str, sent: Any = None) -> Kube
         return MissingCrd(_not_served(path), status)
     kind = AlreadyExists if body.get("reason") == "AlreadyExists" else _BY_STATUS.get(status, KubeError)
     message = safe_message(str(body.get("message") or ""), sent)
+    if message.startswith("failed to create typed patch object"):
+        kind = Invalid  # Server-side apply reports a wrong type as an internal error.
     return kind(message or f"The API server answered with HTTP status {status}.", status)
 
 

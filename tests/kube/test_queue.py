@@ -1,0 +1,90 @@
+"""The work queue's promises."""
+
+import asyncio
+from collections import Counter
+
+from reconciler import metrics
+from reconciler.queue import WorkQueue, aside
+from tests.kube.support import running, until
+
+
+async def test_a_key_has_one_pass_at_a_time_and_one_more_if_added_meanwhile():
+    queue, passes, go_on = WorkQueue("test"), [], asyncio.Event()
+
+    async def handler(key):
+        passes.append(key)
+        if key == "a":
+            await go_on.wait()
+
+    queue.add("a")
+    queue.add("a")
+    async with running(queue.run(handler, workers=4)):
+        await until(lambda: passes)
+        for key in "aab":
+            queue.add(key)
+        await until(lambda: passes == ["a", "b"])
+        go_on.set()
+        await until(lambda: len(passes) == 3)
+        queue.add("c")
+        await until(lambda: passes == ["a", "b", "a", "c"])
+
+
+async def test_the_earliest_request_wins_and_a_handler_can_ask_for_another_pass():
+    queue, passes = WorkQueue("test"), Counter()
+
+    async def handler(key):
+        passes[key] += 1
+        return 0.01 if key == "again" and passes[key] < 3 else None
+
+    for key, delay in (("a", 3600), ("a", 0.01), ("b", 0.01), ("b", 3600), ("later", 3600), ("again", 0)):
+        queue.add(key, delay)
+    async with running(queue.run(handler)):
+        await until(lambda: passes == {"a": 1, "b": 1, "again": 3})
+
+
+async def test_a_failing_key_backs_off_and_holds_up_no_other(caplog):
+    queue, passes = WorkQueue("failing"), []
+
+    async def handler(key):
+        passes.append(key)
+        if key == "bad" and passes.count(key) < 3:
+            raise RuntimeError("boom")
+
+    queue.add("bad")
+    queue.add("good")
+    async with running(queue.run(handler)):
+        await until(lambda: passes == ["bad", "good", "bad", "bad"])
+
+    assert caplog.messages == ["bad: boom; trying again in 0.25 s", "bad: boom; trying again in 0.5 s"]
+    assert (
+        metrics.REGISTRY.get_sample_value("flink_reconciler_reconcile_errors_total", {"queue": "failing"})
+        == 2
+    )
+
+
+async def test_passes_that_step_aside_free_their_workers_and_then_take_turns_again():
+    queue, done, answer = WorkQueue("test"), [], asyncio.Event()
+    working = most = 0
+
+    async def slow_call():
+        async with aside():
+            await answer.wait()
+
+    async def handler(key):
+        nonlocal working, most
+        if key != "quick":
+            await asyncio.gather(slow_call(), slow_call())
+        working += 1
+        most = max(most, working)
+        await asyncio.sleep(0.01)
+        working -= 1
+        done.append(key)
+
+    for key in (*range(10), "quick"):
+        queue.add(key)
+    async with running(queue.run(handler, workers=2)):
+        await until(lambda: done == ["quick"])
+        answer.set()
+        await until(lambda: len(done) == 11)
+
+    assert most == 2
