@@ -4,6 +4,8 @@ A live value that means what git's means keeps its spelling, even beside a real 
 would restart the job for a new spelling. A list is one field, as it is to `kubectl apply`.
 """
 
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from desired.kinds import Json
@@ -59,6 +61,9 @@ def _fields(live: Any, declared: Json | None, owned: Json, path: Path, normalise
             result[key] = value
         elif result.get(key) is not None:
             del result[key]
+    dropped = declared is None and path[0] == "spec" and not same(result, live)
+    if dropped and normaliser.normal(result, path) is None:
+        return None  # Only defaults are left of it.
     if result:
         return result
     if path[0] == "spec" and (path == ("spec",) or normaliser.normal({}, path) is not None):
@@ -74,31 +79,30 @@ def _config(live: Json, declared: Json, owned: Json, path: Path, normaliser: Nor
     if not stale:
         return live
 
-    def is_stale(keys: KeyPath) -> bool:
-        return normaliser.config_key(".".join(keys)) in stale
-
-    kept = [entry for entry in _raw_entries(live) if not is_stale(entry[0])]
-    wanted = kept + [entry for entry in _raw_entries(declared) if is_stale(entry[0])]
-    if _clash([keys for keys, _ in wanted]):
-        return {".".join(keys): value for keys, value in wanted}
-    result: Json = {key: value for key, value in live.items() if value in (None, [], {})}
-    for keys, value in wanted:
-        parent = result
-        for key in keys[:-1]:
-            parent[key] = parent.get(key) or {}
-            parent = parent[key]
-        parent[keys[-1]] = value
+    outdated, fresh = (
+        [keys for keys, _ in entries(config) if normaliser.config_key(".".join(keys)) in stale]
+        for config in (live, declared)
+    )
+    result = reduce(_without, outdated, live)
+    kept = [keys for keys, _ in entries(result)]
+    if _clash([*kept, *fresh]):
+        return _dotted(result, kept) | _dotted(declared, fresh)
+    for keys in fresh:
+        result = _with(result, keys, reduce(getitem, keys, declared))
     return result
 
 
-def _raw_entries(config: Json) -> list[tuple[KeyPath, Any]]:
-    found = []
-    for keys, _ in entries(config):
-        value: Any = config
-        for key in keys:
-            value = value[key]
-        found.append((keys, value))
-    return found
+def _without(config: Json, keys: KeyPath) -> Json:
+    rest = _without(config[keys[0]], keys[1:]) if keys[1:] else None
+    return {**config, keys[0]: rest} if rest else {k: v for k, v in config.items() if k != keys[0]}
+
+
+def _with(config: Json, keys: KeyPath, value: Any) -> Json:
+    return {**config, keys[0]: _with(_object(config.get(keys[0])), keys[1:], value) if keys[1:] else value}
+
+
+def _dotted(config: Json, paths: list[KeyPath]) -> Json:
+    return {".".join(keys): reduce(getitem, keys, config) for keys in paths}
 
 
 def _clash(paths: list[KeyPath]) -> bool:

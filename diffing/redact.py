@@ -23,12 +23,20 @@ _ARGUMENT_LISTS = frozenset({"args", "command"})
 # A shorter value would match ordinary words and numbers in a message.
 _SHORTEST_SECRET = 4
 
-# Up to the last `@` before the path, since people do not escape the ones in their passwords.
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)(?!\d+(?:[/?,;]))([^\s/]+|[^\s@]+)(?=@)")
-_ORACLE_PASSWORD = re.compile(r"(jdbc:oracle:\w+:[^\s/@]+/)(\S+)(?=@)")
-_NAME = re.compile(
-    r"""(?<![\w.-])(?:([\w.-]+)\\?["']?[ \t]*[=:][ \t]*|(-[\w.-]+)(?:[ \t]+|["'], ?(?=["'])))"""
+# Each has two groups: what leads up to a secret, and the secret.
+_CREDENTIALS = (
+    # Up to the last `@` before the path, since people do not escape the ones in their passwords.
+    re.compile(r"(://[^\s/:@]*:)(?!\d+[/?,;])([^\s/]+|[^\s@]+)(?=@)"),
+    re.compile(r"(https?://)([^\s/:@]+)(?=@)"),
+    re.compile(r"(jdbc:oracle:\w+:[^\s/@]+/)(\S+)(?=@)"),
 )
+# `name=`, `"name": `, `<name>`; or a flag, followed as in a shell, in Flink's lists or in a JSON list.
+_NAME = re.compile(
+    r"""(?<![\w.-])(?:([\w.-]+)(?:\\?["']?[ \t]*[=:][ \t]*|>)|(-[\w.-]+)(?:[ \t;]+|["'], ?(?=["'])))"""
+)
+# A message about a field opens with its path. What follows is a sentence, not the field's value.
+_FIELD_LABEL = re.compile(r"(?<!\S)((?:spec|metadata)\.[\w./\[\]-]+: )")
+_ELEMENT_TEXT = re.compile(r"([^<]+)(?=</)")
 _QUOTED = re.compile(r"""\\"(.*?)\\"|"((?:[^"\\]|\\.)*)"|'([^']*)'""")
 _WORD = re.compile(r"((?:(?:Bearer|Basic) +)?\S+)")
 _URL_PARAMETER = re.compile(r"([^\s&]+)")
@@ -47,7 +55,8 @@ def scrub(text: str, *resources: Json) -> str:
     """Free text without these resources' secret values, URL passwords or secret-looking pairs."""
     for secret in sorted(_secrets_of(resources), key=len, reverse=True):
         text = text.replace(secret, MASK)
-    return _in_text(text, _mask)
+    pieces = _FIELD_LABEL.split(text)
+    return "".join(piece if index % 2 else _in_text(piece, _mask) for index, piece in enumerate(pieces))
 
 
 def _mask(_: Any) -> str:
@@ -116,7 +125,7 @@ def _arguments(items: Sequence[Any], path: Path, hide: Hide) -> list[Any]:
 
 def _in_text(text: str, hide: Hide) -> str:
     if "@" in text:
-        for pattern in (_URL_PASSWORD, _ORACLE_PASSWORD):
+        for pattern in _CREDENTIALS:
             text = pattern.sub(lambda match: match[1] + hide(match[2]), text)
     pieces, done = [], 0
     for name in _NAME.finditer(text):
@@ -131,8 +140,10 @@ def _in_text(text: str, hide: Hide) -> str:
 
 def _value_after(name: re.Match[str]) -> re.Match[str] | None:
     text, before = name.string, name.string[max(0, name.start() - 1) : name.start()]
-    if text.startswith("//", name.end()) or text.startswith(MASK, name.end()):
+    if text.startswith(("://", f":{MASK}@"), name.end() - 1):
         return None
+    if name[0].endswith(">"):
+        return _ELEMENT_TEXT.match(text, name.end()) if before == "<" else None
     if quoted := _QUOTED.match(text, name.end()):
         return quoted
     if before in ("?", "&"):

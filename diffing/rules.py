@@ -92,9 +92,9 @@ RULES = (
          "rescaling in place needs a RUNNING FlinkDeployment, the adaptive scheduler, in-place scaling on, "
          "enough slots and no override removed", None, asks.apache_rescales),
     Rule("parallelism", _SIZE, UPGRADE, UPGRADE,
-         "only a running standalone cluster, a session or in reactive mode, is resized in place"),
+         "resizing in place needs a deployed standalone cluster that is a session or in reactive mode"),
     Rule("suspend", ("job.state",), UPGRADE, UPGRADE,
-         "the job is stopped and its pods are removed", asks.suspends),
+         "the job is stopped", asks.suspends),
     Rule("resume", ("job.state",), UPGRADE, UPGRADE,
          "the job is started again"),
     Rule("restart-nonce", ("restartNonce",), UPGRADE, UPGRADE,

@@ -63,15 +63,16 @@ def verdict(entry: Entry) -> str:
         return str(entry.impact)
     if entry.action is Action.UNCHANGED and entry.impact:
         return f"{entry.impact}, already applied and not yet carried out"
+    if entry.action is Action.UNCHANGED and entry.assessment.route:
+        return "unchanged, but restarts"
     return str(entry.action)
 
 
 def details(entry: Entry) -> Iterator[Line]:
-    if route := entry.assessment.route:
+    if (route := entry.assessment.route) and entry.restore:
         verb = "suspended, to start later" if entry.assessment.suspended else "starts"
-        starts = f"{verb} {_RESTORES[entry.restore]}: " if entry.restore else ""
         point = f" ({route.point.path})" if route.point and route.point.path else ""
-        yield Line(starts + safe(route.reason + point))
+        yield Line(f"{verb} {_RESTORES[entry.restore]}: {safe(route.reason + point)}")
     if patch := entry.patch:
         if patch.drift:
             yield Line("drift: the cluster was edited, git was not; git's values are put back", "warning")
