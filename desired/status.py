@@ -154,10 +154,8 @@ def old_spec(resource: Json) -> Json | None:
 def foreign(resource: Json) -> bool:
     """Whether another operator writes this resource's status."""
     status = resource.get("status") or {}
-    if "reconciler" in status:
-        return False
-    reconciliation = status.get("reconciliationStatus") or status
-    return bool(reconciliation.get("lastReconciledSpec") or status.get("state"))
+    written = any(field in status for field in ("reconciliationStatus", "blueGreenState", "state"))
+    return written and "reconciler" not in status
 
 
 def error_message(resource: Json) -> str | None:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
+from desired.apache import spec_in_force
 from desired.kinds import Json, Key
 from desired.record import Phase, RestorePoint, Standing
 from desired.secrets import is_sensitive
 from desired.settings import Settings, settings_of
-from desired.status import TERMINAL_STATES, reconciled_spec, record_of, running_spec
+from desired.status import TERMINAL_STATES, foreign, reconciled_spec, record_of, running_spec
 
 APACHE_DUMMY_PATH = "KUBERNETES_OPERATOR_LAST_STATE"
 
@@ -144,7 +145,8 @@ def _read_live(key: str) -> bool:
 
 def running_side(resource: Json, defaults: Mapping[str, str]) -> Side | None:
     """The spec in force, under the defaults that it was started with. None before the first deployment."""
-    spec, recorded = running_spec(resource), record_of(resource).get("defaults")
+    spec = spec_in_force(resource) if foreign(resource) else running_spec(resource)
+    recorded = record_of(resource).get("defaults")
     if spec is None:
         return None
     if recorded is not None:

@@ -57,6 +57,10 @@ async def observe(world: World, resource: Json) -> Observed:
         launched=jobmanager is not None
         and marks.annotations(jobmanager).get(marks.LAUNCH) == record.get("launch"),
         vanished=phase is Phase.DEPLOYED and host is Host.MISSING,
+        strays=jobmanager is None
+        and not children.name_is_taken
+        and not all(map(children.made_pod, children.pods)),
+        crashed=any(map(pods.has_crashed, children.jobmanager_pods)),
         gone=not children.own_deployments and (not children.pods or children.name_is_taken),
         collision=in_the_way,
         released=memory.orphaned or children.name_is_taken,

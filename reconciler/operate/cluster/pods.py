@@ -12,6 +12,12 @@ def is_ready(pod: Json) -> bool:
     return "deletionTimestamp" not in pod["metadata"] and _condition(pod, "Ready").get("status") == "True"
 
 
+def has_crashed(pod: Json) -> bool:
+    return any(
+        container.get("restartCount") for container in (pod.get("status") or {}).get("containerStatuses", ())
+    )
+
+
 def deployment_trouble(deployment: Json) -> Note | None:
     failure = _condition(deployment, "ReplicaFailure")
     if failure.get("status") != "True":

@@ -68,9 +68,12 @@ class Observed:
     flink: Probe = Probe()
     ha: Ha = Ha()
 
-    # These three come from live reads, never from the cache alone.
+    crashed: bool = False  # the JobManager's container has exited before
+
+    # These come from live reads, never from the cache alone.
     launched: bool = False  # what the recorded launch makes exists
     vanished: bool = False  # it did, and no longer does
+    strays: bool = False  # it does not, yet pods of it are still ending
     gone: bool = False  # nothing of any launch is left running
 
     collision: str | None = None

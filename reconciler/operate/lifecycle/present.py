@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
-from desired.record import Phase
+from desired.record import Phase, Standing
 from desired.status import error_message
+from diffing.route import REDEPLOY_HINT
 from reconciler.operate.conditions import Note, error_text, set_condition, set_health
 from reconciler.operate.lifecycle.actions import Rescale
 from reconciler.operate.lifecycle.draft import QUICKLY, Draft
@@ -65,6 +66,10 @@ def _report_trouble(draft: Draft) -> None:
         )
     elif seen.trouble and not draft.ended:
         draft.fail(seen.trouble.reason, seen.trouble.message, stalled=seen.host is Host.ERROR)
+    elif (
+        seen.crashed and seen.flink.answered and draft.running.has_job and not (seen.flink.job or draft.ended)
+    ):
+        draft.fail("JobMissing", _unlisted(draft), stalled=draft.age(draft.job.update_time) > 60)
     elif seen.flink.exception:
         draft.fail("JobException", f"The job is failing: {seen.flink.exception}", stalled=False)
     if record.rolled_back:
@@ -72,6 +77,14 @@ def _report_trouble(draft: Draft) -> None:
             "RolledBack", "This spec did not become stable, so the last stable one runs. Fix or revert it"
         )
     _await_health(draft)
+
+
+def _unlisted(draft: Draft) -> str:
+    """Flink lists no job whose restore failed: the JobManager exits, and under HA comes back idle."""
+    message = "The JobManager restarted and lists no job; see its previous log"
+    if draft.record.restore is None or draft.record.standing is not Standing.RESTORED:
+        return message
+    return f"{message}. It may have failed to restore from {draft.record.restore.path}. {REDEPLOY_HINT}"
 
 
 def _await_health(draft: Draft) -> None:

@@ -124,7 +124,7 @@ def starting(draft: Draft, goal: Goal) -> None:
     if draft.seen.launched:
         draft.enter(Phase.DEPLOYED)
         draft.again(0 if goal.restarts else QUICKLY)
-    elif goal.restarts:  # a new spec interrupts a start that is stuck
+    elif goal.restarts or draft.seen.strays:  # a new spec interrupts a start that is stuck
         begin(draft, Stop.REMOVE)
     elif draft.seen.no_host:
         draft.wait_to_begin(draft.seen.no_host, "The session cluster's status says why", poll=5.0)
