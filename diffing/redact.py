@@ -23,12 +23,12 @@ _ARGUMENT_LISTS = frozenset({"args", "command"})
 # A shorter value would match ordinary words and numbers in a message.
 _SHORTEST_SECRET = 4
 
-# Each has two groups: what leads up to a secret, and the secret.
+# Each has two groups: what leads up to a secret, and the secret. The bounds keep the search linear.
 _CREDENTIALS = (
     # Up to the last `@` before the path, since people do not escape the ones in their passwords.
-    re.compile(r"(://[^\s/:@]*:)(?!\d+[/?,;])([^\s/]+|[^\s@]+)(?=@)"),
+    re.compile(r"(://[^\s/:@]*:)(?!\d+[/?,;])([^\s/]{1,4096}|[^\s@]{1,256})(?=@)"),
     re.compile(r"(https?://)([^\s/:@]+)(?=@)"),
-    re.compile(r"(jdbc:oracle:\w+:[^\s/@]+/)(\S+)(?=@)"),
+    re.compile(r"(jdbc:oracle:\w+:[^\s/@]+/)(\S{1,256})(?=@)"),
 )
 # `name=`, `"name": `, `<name>`; or a flag, followed as in a shell, in Flink's lists or in a JSON list.
 _NAME = re.compile(
