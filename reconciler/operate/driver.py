@@ -6,6 +6,7 @@ stale leader does nothing, and after a crash the status already says what was un
 
 import time
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 from desired import marks
@@ -13,7 +14,7 @@ from desired.kinds import Json, Key
 from desired.status import error_message, record_of
 from reconciler import metrics
 from reconciler.flink import FlinkError, FlinkRefused
-from reconciler.kube import Conflict, KubeError, NotFound
+from reconciler.kube import Conflict, Forbidden, Invalid, KubeError, NotFound
 from reconciler.operate.conditions import safe
 from reconciler.operate.objects import create_owned
 from reconciler.operate.states import MEANINGS, state_of
@@ -117,9 +118,15 @@ async def _act(world: World, controller: Controller[Any], resource: Json, step: 
         except (KubeError, FlinkError, ActionError) as error:
             message = safe(str(error), resource)
             if not isinstance(error, Conflict):
-                memory.failure = Failure(action, message, refused=isinstance(error, FlinkRefused))
+                memory.failure = Failure(action, message, refused=_is_final(error))
             raise ActionError(message) from None
     memory.failure = None
+
+
+def _is_final(error: Exception) -> bool:
+    if isinstance(error, FlinkRefused):
+        return error.status != HTTPStatus.SERVICE_UNAVAILABLE
+    return isinstance(error, ActionError | Invalid | Forbidden)
 
 
 async def _perform(world: World, controller: Controller[Any], resource: Json, action: Action) -> None:

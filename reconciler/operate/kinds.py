@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from desired.kinds import DEPLOYMENT, MINI_CLUSTER
-from reconciler.operate.cluster.controller import CONTROLLER as CLUSTER
+from desired.kinds import DEPLOYMENT, MINI_CLUSTER, SESSION_JOB
+from reconciler.operate.cluster import controller as cluster
+from reconciler.operate.session_job import controller as session_job
 from reconciler.operate.step import Controller
 
 CONTROLLERS: dict[str, Controller[Any]] = {
-    DEPLOYMENT: CLUSTER,
-    MINI_CLUSTER: CLUSTER,
+    DEPLOYMENT: cluster.CONTROLLER,
+    MINI_CLUSTER: cluster.CONTROLLER,
+    SESSION_JOB: session_job.CONTROLLER,
 }

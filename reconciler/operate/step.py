@@ -78,7 +78,7 @@ class Failure:
 
     action: Action
     message: str
-    refused: bool = False  # by Flink, as opposed to not answered
+    refused: bool = False  # as opposed to not answered, or not just now
 
 
 async def _no_actions(world: "World", resource: Json, action: Action) -> None:

@@ -9,9 +9,9 @@ from dataclasses import replace
 from datetime import datetime
 
 from desired import marks
-from desired.kinds import DEPLOYMENT, SESSION_JOB, Json, Key
+from desired.kinds import Json, Key
 from desired.record import Phase
-from desired.status import TERMINAL_STATES, foreign, record_of, running_spec
+from desired.status import record_of
 from diffing.facts import Side, running_side
 from owners import ha
 from owners.collisions import collision
@@ -20,9 +20,10 @@ from reconciler.operate.cluster import pods
 from reconciler.operate.cluster.children import Children, cached_children, live_children, rendered
 from reconciler.operate.cluster.figures import figures
 from reconciler.operate.cluster.repairs import adoptions, repairs
+from reconciler.operate.cluster.tenants import tenants
 from reconciler.operate.conditions import Note
 from reconciler.operate.findings import findings
-from reconciler.operate.lifecycle.observed import Ha, Host, Observed, Probe, Tenant
+from reconciler.operate.lifecycle.observed import Ha, Host, Observed, Probe
 from reconciler.operate.lifecycle.probe import probe
 from reconciler.operate.world import World
 
@@ -68,7 +69,7 @@ async def observe(world: World, resource: Json) -> Observed:
         adoptions=adoptions(children),
         repairs=repairs(world.cache, children, running) if running and deployed else (),
         reported=figures(resource, running, host, flink),
-        tenants=_tenants(world, key) if running and not running.has_job else (),
+        tenants=tenants(world.cache, key) if running and not running.has_job else (),
         no_slot=world.budget.refusal(key),
     )
 
@@ -152,21 +153,3 @@ def _ha(children: Children) -> Ha:
         leadership=any(ha.job_id_of(obj, name) is None for obj in maps),
         checkpoint=ha.latest_checkpoint(maps, name),
     )
-
-
-def _tenants(world: World, cluster: Key) -> tuple[Tenant, ...]:
-    if cluster.kind != DEPLOYMENT:
-        return ()
-    jobs = [
-        job
-        for job in world.cache.list(SESSION_JOB, cluster.namespace)
-        if (job.get("spec") or {}).get("deploymentName") == cluster.name
-    ]
-    return tuple(sorted(map(_tenant, jobs), key=lambda tenant: tenant.name))
-
-
-def _tenant(job: Json) -> Tenant:
-    record, state = record_of(job), (job.get("status") or {}).get("jobStatus") or {}
-    ended = state.get("state") in TERMINAL_STATES and record.get("standing") == "Final"
-    started = foreign(job) or (running_spec(job) is not None and record.get("phase") != Phase.STOPPED)
-    return Tenant(job["metadata"]["name"], state.get("jobId"), busy=started and not ended)

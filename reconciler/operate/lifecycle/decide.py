@@ -50,7 +50,8 @@ def _advance(draft: Draft, goal: Goal) -> None:
     elif phase is Phase.STOPPING:
         stopping(draft, goal)
     elif phase is Phase.STARTING:
-        starting(draft, goal)
+        if draft.seen.launched or goal.restarts or not rollback(draft):
+            starting(draft, goal)
     else:
         if phase is Phase.CLEARING:
             clearing(draft)

@@ -52,7 +52,6 @@ class Tenant:
     """A FlinkSessionJob, as its session cluster sees it."""
 
     name: str
-    job_id: str | None
     busy: bool  # removing the cluster now could cost it state
 
 

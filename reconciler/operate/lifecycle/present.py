@@ -54,7 +54,7 @@ def _report_trouble(draft: Draft) -> None:
     seen, record = draft.seen, draft.record
     failure = seen.failure
     if failure and failure.action in draft.actions and not isinstance(failure.action, Rescale):
-        draft.fail("Error", failure.message, stalled=draft.age(record.since) > 60)
+        draft.fail("Error", failure.message, stalled=failure.refused or draft.age(record.since) > 60)
     if record.phase is not Phase.DEPLOYED or draft.running is None:
         return
     if draft.job.state == "FAILED":

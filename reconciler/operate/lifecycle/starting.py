@@ -1,5 +1,7 @@
 """The second half of a restart: with nothing left running, rest suspended or start the next launch."""
 
+from dataclasses import replace
+
 from desired.record import Phase, RestorePoint, Standing, Stop
 from diffing.facts import Side, recordable
 from diffing.route import Restore, Route, redeploys, route, takes_checkpoints
@@ -12,8 +14,13 @@ _JOB_ID = "$internal.pipeline.job-id"
 
 
 def stopped(draft: Draft, goal: Goal) -> None:
+    seen = draft.seen
+    if seen.shared:  # its cluster's configuration may have changed since its last start
+        goal = replace(goal, side=replace(goal.side, defaults=seen.defaults))
     way = route(draft.running, goal.side, draft.facts())
-    if goal.side.suspended:
+    if seen.shared and seen.flink.job and not seen.flink.job.terminal:  # a submission that came late
+        begin(draft, Stop.REMOVE)
+    elif goal.side.suspended:
         _rest(draft, goal, way)
     elif _may_start(draft, way) and _ha_is_ready(draft, goal.side, way):
         _launch(draft, goal, way)
@@ -78,9 +85,10 @@ def _launch(draft: Draft, goal: Goal, way: Route) -> None:
     record.stop = record.checkpointed = record.stable = record.rescaling = None
     if side.has_job:
         _name_job(draft, side, way)
+    # A restart of the same spec has the recorded defaults in its goal, and so keeps them.
+    record.defaults = recordable(side.defaults)
     if goal.restarts or draft.running is None:
-        # A restart of the same spec keeps its recorded defaults.
-        record.defaults, record.rolled_back = recordable(side.defaults), None
+        record.rolled_back = None
         draft.accept(side)
     if redeploy:  # there is no way back from it
         record.ran = True
@@ -94,7 +102,7 @@ def _launch(draft: Draft, goal: Goal, way: Route) -> None:
 def _name_job(draft: Draft, side: Side, way: Route) -> None:
     record, job = draft.record, draft.job
     # A submission that was never seen to arrive may still do so: under the same id, Flink takes only one.
-    in_flight = draft.seen.shared and job.job_id is not None and job.start_time is None
+    in_flight = draft.seen.shared and job.job_id and not (job.start_time or draft.seen.flink.job)
     if way.restore is not Restore.LAST_STATE:
         draft.set_restore(way.point, Standing.RESTORED)
         if not in_flight:
@@ -124,7 +132,8 @@ def starting(draft: Draft, goal: Goal) -> None:
     if draft.seen.launched:
         draft.enter(Phase.DEPLOYED)
         draft.again(0 if goal.restarts else QUICKLY)
-    elif goal.restarts or draft.seen.strays:  # a new spec interrupts a start that is stuck
+    elif goal.restarts or draft.seen.strays or draft.seen.evicted:
+        # A new spec interrupts a start that is stuck.
         begin(draft, Stop.REMOVE)
     elif draft.seen.no_host:
         draft.wait_to_begin(draft.seen.no_host, "The session cluster's status says why", poll=5.0)

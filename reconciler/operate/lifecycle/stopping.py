@@ -167,13 +167,15 @@ def _clear(draft: Draft) -> None:
 def _remove(draft: Draft) -> None:
     assert draft.running is not None
     in_ha = draft.seen.ha.metadata and draft.record.standing is not Standing.FINAL
-    draft.actions.append(Clear(keep_job=in_ha or (not draft.running.has_job and draft.seen.ha.maps)))
+    job = draft.seen.flink.job
+    if not draft.seen.shared or (job and not job.terminal and job.state != "CANCELLING"):
+        draft.actions.append(Clear(keep_job=in_ha or (not draft.running.has_job and draft.seen.ha.maps)))
     draft.wait(
         "the job to end" if draft.seen.shared else "the old pods to end",
         "No second copy starts before then. If their node is dead, delete it or force-delete the pods",
         since=draft.record.since,
         limit=draft.seconds("resource.cleanup.timeout"),
-        poll=0.5,
+        poll=QUICKLY if draft.seen.shared else 0.5,
     )
 
 

@@ -1,0 +1,1 @@
+"""FlinkSessionJob: the job lifecycle on a session cluster that another resource owns."""

@@ -1,0 +1,55 @@
+"""Carry out the lifecycle's actions on a session cluster."""
+
+from contextlib import suppress
+
+from desired.effective import effective_config, parallelism
+from desired.kinds import Json
+from desired.spec import JobSpec, SessionJobSpec
+from desired.status import record_of
+from desired.versions import version_of
+from diffing.facts import Side, running_side
+from reconciler.flink import Download, FlinkError, JarError, Rest, Submission, fetched_jar
+from reconciler.operate.lifecycle.actions import Cancel, Clear, Start
+from reconciler.operate.lifecycle.calls import call_flink
+from reconciler.operate.session_job.home import home_of
+from reconciler.operate.step import Action, ActionError
+from reconciler.operate.world import World
+from reconciler.queue import aside
+
+
+async def act(world: World, resource: Json, action: Action) -> None:
+    home = await home_of(world, resource)
+    running = running_side(resource, home.defaults)
+    if home.running is None or running is None:
+        raise ActionError(f"{home.key} is not deployed")
+    if isinstance(action, Start):
+        async with aside():
+            await _submit(home.rest(world), resource, running, home.running.spec.get("flinkVersion"))
+    else:
+        await call_flink(home.rest(world), resource, Cancel() if isinstance(action, Clear) else action)
+
+
+async def _submit(rest: Rest, resource: Json, side: Side, flink_version: str | None) -> None:
+    """The job id is recorded already, so Flink refuses a second submission after a lost reply."""
+    job = SessionJobSpec.of(side.spec).job or JobSpec()
+    submission = Submission(
+        job_id=resource["status"]["jobStatus"]["jobId"],
+        entry_class=job.entry_class,
+        args=job.args or (),
+        parallelism=parallelism(side.spec, side.settings),
+        restore_path=record_of(resource).get("restore", {}).get("path"),
+        allow_non_restored_state=bool(job.allow_non_restored_state),
+        config=effective_config(side.key, side.spec, side.defaults, version_of(flink_version)),
+        flink_version=flink_version,
+    )
+    download = Download.of(side.job.get("jarURI"), side.settings)
+    try:
+        async with fetched_jar(download) as jar:
+            jar_id = await rest.upload_jar(jar, download.timeout)
+    except JarError as error:
+        raise ActionError(str(error)) from None
+    try:
+        await rest.run_jar(jar_id, submission, download.timeout)
+    finally:
+        with suppress(FlinkError):
+            await rest.delete_jar(jar_id)

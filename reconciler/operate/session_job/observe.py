@@ -1,0 +1,45 @@
+"""Look at a job on its session cluster."""
+
+import secrets
+
+from desired.kinds import Json, Key
+from desired.record import Phase
+from desired.status import record_of
+from diffing.facts import Side, running_side
+from reconciler.operate.conditions import Note
+from reconciler.operate.findings import findings
+from reconciler.operate.lifecycle.observed import Host, Observed, Probe
+from reconciler.operate.lifecycle.probe import probe
+from reconciler.operate.session_job.home import home_of
+from reconciler.operate.world import World
+
+
+async def observe(world: World, resource: Json) -> Observed:
+    key, memory, home = Key.of(resource), world.memory(resource), await home_of(world, resource)
+    phase = record_of(resource).get("phase", Phase.STOPPED)
+    running = running_side(resource, home.defaults)
+    problems, warnings = findings(resource, world.defaults(home.resource or resource), home.spec)
+    flink = Probe()
+    if home.host is Host.SILENT:
+        side = running or Side(key, resource.get("spec") or {}, home.defaults)
+        flink = await probe(home.rest(world), resource, side, memory, shared=True)
+    host = Host.READY if flink.answered else home.host
+    homeless = home.ending and host is Host.MISSING
+    return Observed(
+        fresh_id=secrets.token_hex(16),
+        defaults=home.defaults,
+        problems=problems,
+        warnings=warnings,
+        host=host,
+        trouble=Note("ClusterMissing", f"{home.key} does not exist") if home.resource is None else None,
+        flink=flink,
+        launched=flink.job is not None,
+        vanished=phase == Phase.DEPLOYED and flink.answered and flink.job is None,
+        gone=homeless or (flink.answered and (flink.job is None or flink.job.terminal)),
+        released=memory.orphaned or homeless,
+        failure=memory.failure,
+        shared=True,
+        evicted=home.phase is Phase.STOPPING,
+        no_host=home.closed(flink.answered),
+        no_slot=world.budget.refusal(key),
+    )
