@@ -5,6 +5,7 @@ import json
 from functools import reduce
 from typing import Any
 
+from desired import marks
 from desired.kinds import BLUE_GREEN, Json
 from desired.secrets import is_sensitive
 
@@ -57,16 +58,32 @@ def program_of(resource: Json) -> str:
     return _digest(name, image if jar.startswith("local:") or not jar else "")
 
 
-def invocation_of(resource: Json) -> str:
-    """A hash of the program and its arguments, with secrets masked: a hash of one could be guessed at."""
+def invocations_of(resource: Json) -> frozenset[str]:
+    """Hashes of the program with its arguments: as they are, and with the resource's name taken out.
+
+    Secrets are left out, since a hash of one could be guessed at.
+    """
     arguments = [str(argument) for argument in job_of(resource).get("args") or ()]
-    shown = [
-        ""
-        if is_sensitive(before) or is_sensitive(argument.partition("=")[0]) or "@" in argument
-        else argument
+    shown = " ".join(
+        argument
         for before, argument in zip(["", *arguments], arguments, strict=False)
-    ]
-    return _digest(program_of(resource), shown)
+        if not (is_sensitive(before) or is_sensitive(argument.partition("=")[0]) or "@" in argument)
+    )
+    nameless = shown.replace(resource["metadata"]["name"], "\0")
+    return frozenset(_digest(program_of(resource), text) for text in (shown, nameless))
+
+
+def former_name(resource: Json) -> tuple[str, str] | None:
+    """The namespace and name that the renamed-from annotation gives."""
+    return parse_name(
+        marks.annotations(resource).get(marks.RENAMED_FROM, ""), resource["metadata"]["namespace"]
+    )
+
+
+def parse_name(text: str, own_namespace: str) -> tuple[str, str] | None:
+    """From `name` or `namespace/name`."""
+    namespace, _, name = text.strip().rpartition("/")
+    return (namespace or own_namespace, name) if name else None
 
 
 def _digest(*parts: object) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from desired import marks
 from desired.kinds import Json, Key
-from owners.jobs import in_job_spec, invocation_of, job_of, merged
+from owners.jobs import in_job_spec, invocations_of, job_of, merged
 from owners.source import LABEL
 
 # The label on the records of every source, and the annotation on a job that was created from one.
@@ -30,15 +30,18 @@ class Record:
     source_id: str
     key: Key
     path: str
-    # The `initialSavepointPath` that the file declared then. Another one on its return is a choice.
+    # What the file said then. If it says otherwise on its return, that is a choice.
     declared_path: str = ""
-    invocation: str = ""
+    renamed_from: str = ""
+    # For telling the job under another name.
+    invocations: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, resource: Json, source_id: str, path: str) -> "Record":
         pin = _pin_of(resource)
         declared = pin["declared"] if pin else _initial_path(resource)
-        return cls(source_id, Key.of(resource), path, declared, invocation_of(resource))
+        renamed_from = marks.annotations(resource).get(marks.RENAMED_FROM, "")
+        return cls(source_id, Key.of(resource), path, declared, renamed_from, invocations_of(resource))
 
     @classmethod
     def read(cls, config_map: Json) -> "Record":
@@ -48,13 +51,13 @@ class Record:
                 f"the restore record in ConfigMap {metadata['namespace']}/{metadata['name']} cannot be read: "
                 "use the release that wrote it, or delete it to start without that state"
             )
-        key = Key(data["kind"], metadata["namespace"], data["name"])
         return cls(
             data.get("source", ""),
-            key,
+            Key(data["kind"], metadata["namespace"], data["name"]),
             data["path"],
             data.get("declaredPath", ""),
-            data.get("invocation", ""),
+            data.get("renamedFrom", ""),
+            frozenset(data.get("invocations", "").split()),
         )
 
     @property
@@ -74,7 +77,8 @@ class Record:
                 "name": self.key.name,
                 "path": self.path,
                 "declaredPath": self.declared_path,
-                "invocation": self.invocation,
+                "renamedFrom": self.renamed_from,
+                "invocations": " ".join(sorted(self.invocations)),
             },
         }
 

@@ -32,7 +32,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Write:
-    """Send this merge patch. It is guarded by the resourceVersion."""
+    """Send this guarded merge patch."""
 
     patch: Json
     message: str | None = None
@@ -78,7 +78,9 @@ def withdrawn(resource: Json) -> Json:
 
 def begin(resource: Json) -> Write:
     """Mark the resource as one whose prune has passed every guard."""
-    return _write(resource, Progress(resource["metadata"]["uid"]))
+    # Guarded by the UID alone. A conflict would leave part of an accepted mass prune with another token.
+    uid = resource["metadata"]["uid"]
+    return Write({"metadata": {"uid": uid, "annotations": _noted(Progress(uid))}})
 
 
 def next_step(resource: Json, runners: list[Json], *, savepoints: bool, now: float, timeout: float) -> Step:
@@ -119,11 +121,12 @@ def _suspend(resource: Json, progress: Progress, savepoints: bool) -> Write:
 
 
 def _write(resource: Json, progress: Progress, change: Json | None = None) -> Write:
-    metadata = {
-        "resourceVersion": resource["metadata"]["resourceVersion"],
-        "annotations": {PRUNING: json.dumps(asdict(progress), separators=(",", ":"))},
-    }
+    metadata = {"resourceVersion": resource["metadata"]["resourceVersion"], "annotations": _noted(progress)}
     return Write({**(change or {}), "metadata": metadata})
+
+
+def _noted(progress: Progress) -> Json:
+    return {PRUNING: json.dumps(asdict(progress), separators=(",", ":"))}
 
 
 def _inverse(before: Any, change: Json) -> Json:

@@ -29,7 +29,7 @@ def _together(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only in newer click
     """Seconds, from `30`, `30s`, `5m` or `1h`."""
 
     name = "duration"

@@ -21,6 +21,8 @@ class Options:
     prune_timeout: float = 600.0
     poll_interval: float = 10.0
     accept: tuple[str, ...] = ()
+    # Nothing will be written: also say what the operator has yet to do, whichever source applied it.
+    forecast: bool = False
     # Apache's operator runs the resources: forecast its decisions, and keep the restart budget here.
     sync_only: bool = False
     max_concurrent_upgrades: int | None = None

@@ -1,0 +1,105 @@
+"""`plan`: a dry run against the cluster, or offline against another tree."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from desired.reader import Reader
+from diffing.plan import FailOn, Plan
+from diffing.reports import FORMS, render
+from reconciler.cli.flags import cluster_flags, defaults_flag, flag, sync_flags, sync_options
+from reconciler.cli.reading import path_argument, read, read_checked
+from reconciler.sync.options import Options
+
+
+@click.command()
+@path_argument
+@flag(
+    "--against",
+    metavar="OLD_PATH",
+    type=click.Path(allow_dash=True, readable=False, path_type=Path),
+    help="Compare with this tree, not with a cluster.",
+)
+@flag("--against-git", metavar="REF", help="Compare with PATH as it is at this git ref, not with a cluster.")
+@flag(
+    "--operator",
+    type=click.Choice(["flink-reconciler", "apache"]),
+    default="flink-reconciler",
+    help="Whose decisions to forecast.",
+)
+@flag(
+    "--fail-on",
+    type=click.Choice([str(each) for each in FailOn]),
+    default="change",
+    help="What exits with 1.",
+)
+@flag("-o", "--output", type=click.Choice(FORMS), default="text", help="Form of the report.")
+@sync_flags
+@defaults_flag
+@cluster_flags
+def plan(
+    against: Path | None,
+    against_git: str | None,
+    operator: str,
+    fail_on: str,
+    output: str,
+    kubeconfig: str | None,
+    context: str | None,
+    namespace: str | None,
+    **flags: Any,
+) -> None:
+    """Say what applying PATH would restart, from which state, and why.
+
+    Writes nothing. PATH is a directory, a file, or - for standard input. Exits with 2 for a problem, 3 if
+    something is held, 1 if it finds what --fail-on names, else 0.
+    """
+    if against and against_git:
+        raise click.UsageError("Give --against or --against-git, not both.")
+    if str(flags["path"]) == "-" and (against_git or str(against) == "-"):
+        raise click.UsageError("Standard input can only be compared with a cluster, a file or a directory.")
+    if (against or against_git) and flags["prune"]:
+        # Offline, the old tree is the source's whole inventory.
+        flags["source_id"] = flags["source_id"] or "offline"
+    options = sync_options(namespace or "default", forecast=True, sync_only=operator == "apache", **flags)
+    if against or against_git:
+        report = _offline(options, against, against_git)
+    else:
+        import asyncio
+
+        report = asyncio.run(_live(options, kubeconfig, context, namespace))
+    click.echo(render(report, output, color=has_color()), nl=False)
+    raise SystemExit(report.exit_status(fail_on))
+
+
+def has_color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+def _reader(options: Options) -> Reader:
+    """A plan may run in a commit hook or in mid-merge."""
+    return Reader(options.namespace, options.exclude, wait_for_git=False)
+
+
+def _offline(options: Options, against: Path | None, ref: str | None) -> Plan:
+    from reconciler.sync.offline import plan_offline
+
+    reader = _reader(options)
+    new = read_checked(reader, options.path, options.defaults)
+    # The old tree is not validated: what it declares may well be running.
+    old = read(reader, against) if against else reader.read_git(options.path, str(ref))
+    return plan_offline(old, new, options, str(against or ref))
+
+
+async def _live(options: Options, kubeconfig: str | None, context: str | None, namespace: str | None) -> Plan:
+    from reconciler.kube import connect
+    from reconciler.sync.survey import survey
+
+    async with await connect(kubeconfig, context) as kube:
+        options = replace(options, namespace=namespace or kube.namespace)
+        snapshot = read_checked(_reader(options), options.path, options.defaults)
+        _, work, _ = await survey(kube, snapshot, options)
+    return work.plan(snapshot.revision)

@@ -1,0 +1,90 @@
+"""What `apply` prints: the plan, each write, and what it is waiting for."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Self
+
+import click
+
+from desired.kinds import Key
+from diffing.plan import Plan
+from diffing.reports import render
+from diffing.reports.wording import located, safe
+from diffing.text import count, shorten
+from reconciler.cli.plan import has_color
+from reconciler.sync.execute import Outcome, Result
+from reconciler.sync.once import Applied
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_NAMED_AT_ONCE = 5
+_WRITES = (Result.CREATED, Result.UPDATED, Result.REPAIRED, Result.PRUNED)
+
+
+class Progress:
+    """On a terminal a wait is a live display; in a log it is a line each time that something changes."""
+
+    def __init__(self) -> None:
+        self._results: Counter[Result] = Counter()
+        self._waits: dict[Key, str] = {}
+        self._spinner: Status | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_spinner()
+
+    def planned(self, plan: Plan) -> None:
+        click.echo(render(plan, color=has_color()))
+
+    def written(self, outcome: Outcome) -> None:
+        self._results[outcome.result] += 1
+        detail = outcome.detail
+        if outcome.result is Result.REPAIRED:
+            detail = f"drift by {detail}"
+        elif outcome.result is Result.PRUNED and detail:
+            detail = f"its state is kept at {detail}"
+        if outcome.result in _WRITES or (outcome.result is Result.PRUNING and detail):
+            self._stop_spinner()
+            click.echo(f"{outcome.key} {outcome.result}" + (f": {safe(detail)}" if detail else ""))
+
+    def waiting(self, pending: Mapping[Key, str], total: int) -> None:
+        if sys.stderr.isatty():
+            self._spin(pending, total)
+            return
+        for key, reason in pending.items():
+            if self._waits.get(key) != reason:
+                click.echo(f"Waiting for {key}: {safe(reason)}", err=True)
+        self._waits = dict(pending)
+
+    def finish(self, applied: Applied, *, settled: bool) -> None:
+        for warning in applied.warnings:
+            click.echo(f"Warning: {safe(warning)}", err=True)
+        for line in located(applied.problems):
+            click.echo(f"Error: {line}", err=True)
+        parts = [f"{self._results[result]} {result}" for result in _WRITES if self._results[result]]
+        summary = f"Applied: {', '.join(parts)}." if parts else "Nothing was written."
+        if applied.held:
+            summary += f" {count(len(applied.held), 'resource')} held."
+        click.echo(summary + (" All settled." if settled and not applied.status else ""))
+
+    def _spin(self, pending: Mapping[Key, str], total: int) -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        lines = [
+            shorten(f"{key}: {safe(reason)}", 200) for key, reason in list(pending.items())[:_NAMED_AT_ONCE]
+        ]
+        text = Text("\n".join([f"Waiting for {len(pending)} of {total}", *lines]))
+        if self._spinner is None:
+            self._spinner = Console(stderr=True).status(text)
+            self._spinner.start()
+        self._spinner.update(text)
+
+    def _stop_spinner(self) -> None:
+        if self._spinner:
+            self._spinner.stop()
+        self._spinner = None

@@ -1,0 +1,38 @@
+"""`validate`: check manifests with no cluster."""
+
+from pathlib import Path
+
+import click
+
+from desired.defaults import Defaults
+from desired.reader import Reader
+from diffing.reports.wording import located
+from diffing.text import count
+from reconciler.cli import exits
+from reconciler.cli.flags import defaults_flag, exclude_flag, namespace_flag
+from reconciler.cli.reading import path_argument, read_checked
+
+
+@click.command()
+@path_argument
+@namespace_flag
+@exclude_flag
+@defaults_flag
+def validate(path: Path, namespace: str | None, exclude: tuple[str, ...], defaults: Defaults) -> None:
+    """Check the manifests in PATH, with no cluster.
+
+    PATH is a directory, a file, or - for standard input. Exits with 2 if there is a problem.
+    """
+    snapshot = read_checked(Reader(namespace or "default", exclude, wait_for_git=False), path, defaults)
+    warnings = (*defaults.warnings, *snapshot.warnings)
+    for label, color, found in (("problem", "red", snapshot.problems), ("warning", "yellow", warnings)):
+        for line in located(found):
+            click.echo(f"{click.style(label, fg=color)}: {line}")
+    parts = [
+        f"{count(len(snapshot.manifests), 'resource')} valid",
+        snapshot.problems and count(len(snapshot.problems), "problem"),
+        warnings and count(len(warnings), "warning"),
+        snapshot.others and f"{len(snapshot.others)} of other kinds skipped",
+    ]
+    click.echo(", ".join(part for part in parts if part))
+    raise SystemExit(exits.PROBLEM if snapshot.problems else exits.OK)

@@ -1,0 +1,82 @@
+"""Each manifest against its live resource. What matched last time and has not moved is skipped."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from desired import marks
+from desired.kinds import Json, Key
+from desired.source import Manifest
+from diffing.operations import operations
+from diffing.patch import Patch, three_way
+from owners.jobs import merged
+from owners.restore import RESTORED, still_resumed
+from owners.retire import PRUNING, withdrawn
+from owners.source import claimed, source_of
+from reconciler.sync.world import World
+
+# A dump of a live resource carries these, and they are not git's to declare.
+_NEVER_DECLARED = (marks.REVISION, PRUNING, RESTORED)
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """`patch` is None if there is no live resource, or nothing to write to it."""
+
+    manifest: Manifest
+    live: Json | None
+    patch: Patch | None
+
+
+def declaration(manifest: Manifest, source_id: str) -> Json:
+    body = manifest.body
+    if not marks.annotations(body).keys().isdisjoint(_NEVER_DECLARED):
+        body = merged(body, {"metadata": {"annotations": dict.fromkeys(_NEVER_DECLARED)}})
+    return claimed(body, source_id)
+
+
+def what_sync_reads(resource: Json) -> tuple[Any, ...]:
+    """Equal for two versions of a resource that differ only in status."""
+    metadata = resource["metadata"]
+    return tuple(map(metadata.get, ("uid", "generation", "labels", "annotations", "deletionTimestamp")))
+
+
+class Comparer:
+    def __init__(self) -> None:
+        self._matching: dict[Key, tuple[Json, Json]] = {}
+
+    def compare(self, world: World) -> list[Pair]:
+        pairs = [self._pair(world, manifest) for manifest in world.snapshot.manifests]
+        self._matching = {p.manifest.key: (p.manifest.body, p.live) for p in pairs if p.live and not p.patch}
+        return pairs
+
+    def _pair(self, world: World, manifest: Manifest) -> Pair:
+        live = world.resources.get(manifest.key)
+        if live is None:
+            return Pair(manifest, None, None)
+        body, seen = self._matching.get(manifest.key, (None, live))
+        if body is manifest.body and (seen is live or what_sync_reads(seen) == what_sync_reads(live)):
+            return Pair(manifest, live, None)
+        # Without a source id, a plan shows what the resource's own source would do.
+        source_id = world.options.source_id or source_of(live) or ""
+        declared = still_resumed(declaration(manifest, source_id), live)
+        patch = _patch(live, declared, world.defaults(declared))
+        return Pair(manifest, live, patch if patch.operations else None)
+
+
+def _patch(live: Json, declared: Json, defaults: dict[str, str]) -> Patch:
+    """One write both undoes a prune that has begun and applies the file, so the job starts only once."""
+    before_prune = withdrawn(live)
+    patch = three_way(before_prune, declared, defaults)
+    if before_prune is live:
+        return patch
+    guard = {
+        "op": "replace",
+        "path": "/metadata/resourceVersion",
+        "value": live["metadata"]["resourceVersion"],
+    }
+    return replace(
+        patch,
+        operations=[guard, *operations(live, patch.result)],
+        edits=list(operations(live.get("spec"), patch.result.get("spec"), ("spec",))),
+        drift=False,
+    )

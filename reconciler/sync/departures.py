@@ -1,0 +1,202 @@
+"""The plan for resources whose files have gone: the guards, the order, and each one's next step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from desired.kinds import BLUE_GREEN, DEPLOYMENT, SESSION_JOB, Json, Key
+from desired.settings import settings_of
+from desired.source import Problem
+from diffing.consent import token
+from diffing.plan import Action, Entry
+from diffing.risks import deletion_risks
+from diffing.text import count
+from diffing.verdict import Assessment, Risk
+from owners import prune, retire
+from owners.jobs import job_spec, merged
+from owners.references import owned_by
+from owners.retire import Failed, Step, Stopped, Wait, Write, progress_of
+from reconciler.sync.work import Removal, Work
+from reconciler.sync.world import World
+
+_KEEP_SAVEPOINT = {"spec": {"savepoint": {"disposeOnDelete": False}}}
+
+
+def will_delete(world: World, orphan: Json) -> bool:
+    return world.options.prune and not prune.exemption(orphan)
+
+
+def stop_step(world: World, resource: Json) -> Step:
+    runners = [resource]
+    if resource["kind"] == BLUE_GREEN:
+        key, uid = Key.of(resource), resource["metadata"]["uid"]
+        colours = (Key(DEPLOYMENT, key.namespace, f"{key.name}-{colour}") for colour in ("blue", "green"))
+        runners = [child for child in map(world.resources.get, colours) if child and owned_by(child, uid)]
+    savepoints = bool(settings_of(job_spec(resource), world.defaults(resource)).savepoint_dir)
+    timeout = world.options.prune_timeout
+    return retire.next_step(resource, runners, savepoints=savepoints, now=world.now, timeout=timeout)
+
+
+@dataclass
+class Departures:
+    """`heirs` and `lookalikes` map an orphan to the new resource that takes, or may take, its state."""
+
+    work: Work
+    world: World
+    heirs: Mapping[Key, Key]
+    lookalikes: Mapping[Key, Key]
+    _leaving: dict[Key, Json] = field(default_factory=dict)
+    _in_use: set[str] = field(default_factory=set)
+
+    def plan(self) -> None:
+        if not self.world.orphans:
+            return
+        if self.world.snapshot.partial:
+            self._wait_for_a_whole_read()
+            return
+        # A snapshot's job may be a session job, whose cluster is a deployment: children come first.
+        for key, orphan in sorted(self.world.orphans.items(), key=lambda item: item[0].kind, reverse=True):
+            self._sort_out(key, orphan)
+        self._in_use = self._restore_points() if self._leaving else set()
+        hold = self._mass_prune()
+        for key, orphan in self._leaving.items():
+            if hold and self._is_guarded(key, orphan):
+                self.work.add(self._entry(key, orphan).with_risks(hold))
+            else:
+                self.work.add(self._entry(key, orphan))
+                self._advance(key, orphan)
+
+    def _wait_for_a_whole_read(self) -> None:
+        missing = count(len(self.world.orphans), "resource")
+        self.work.notes.append(
+            f"No readable file declares {missing}; nothing is pruned until all files are valid."
+        )
+        for heir in self.heirs.values():
+            if self.work.waiting.pop(heir, None):
+                self.work.warn(self.world.declared[heir], "the rename waits until all files are valid")
+
+    def _sort_out(self, key: Key, orphan: Json) -> None:
+        if reason := self._why_kept(key, orphan):
+            self.work.kept[key] = reason
+            if self.world.options.prune:
+                self.work.notes.append(f"{key} is not pruned: {reason}.")
+        elif will_delete(self.world, orphan) or prune.is_terminating(orphan):
+            self._leaving[key] = orphan
+        else:
+            # Renamed, but not ours to delete: it is stopped for its state, and stays behind suspended.
+            self.work.kept[key] = f"renamed to {self.heirs[key].name}"
+            step = stop_step(self.world, orphan)
+            if not isinstance(step, Stopped):
+                self._take(key, orphan, step)
+
+    def _why_kept(self, key: Key, orphan: Json) -> str | None:
+        if key in self.lookalikes:
+            return f"{self.lookalikes[key]} may be its new name"
+        if key in self.heirs:
+            return None
+        if not self.world.options.prune:
+            return "pruning is off"
+        jobs = [Key.of(child) for child in self.world.children.get(key, ()) if child["kind"] == SESSION_JOB]
+        if staying := [job.name for job in jobs if job not in self._leaving or self._failed(job)]:
+            return f"session jobs still run on it ({', '.join(staying)})"
+        return prune.exemption(orphan)
+
+    def _failed(self, key: Key) -> bool:
+        progress = progress_of(self.world.resources[key])
+        return bool(progress and progress.failure)
+
+    def _is_guarded(self, key: Key, orphan: Json) -> bool:
+        """A rename loses nothing, and a prune that has begun passed the guards when it did."""
+        return not (key in self.heirs or progress_of(orphan) or prune.is_terminating(orphan))
+
+    def _mass_prune(self) -> Risk | None:
+        options, snapshot = self.world.options, self.world.snapshot
+        doomed = [orphan for key, orphan in self._leaving.items() if self._is_guarded(key, orphan)]
+        if not doomed or (snapshot.manifests and len(doomed) <= options.max_prune):
+            return None
+        cause = (
+            f"more than --max-prune ({options.max_prune})"
+            if snapshot.manifests
+            else "and the source is empty"
+        )
+        message = f"{count(len(doomed), 'resource')} would be deleted, {cause}. If that is meant, "
+        if self.world.offline:
+            return Risk("mass-prune", message + "a live plan prints the token for apply --accept", held=True)
+        # UIDs, so that the token is no good for resources that are later created under the same names.
+        consent = token("mass-prune", options.source_id, sorted(each["metadata"]["uid"] for each in doomed))
+        if consent in options.accept:
+            return None
+        command = f"apply --prune --source-id {options.source_id} --accept {consent}"
+        return Risk("mass-prune", f"{message}run {command}", held=True, token=consent)
+
+    def _restore_points(self) -> set[str]:
+        declared = (manifest.body for manifest in self.world.snapshot.manifests)
+        recorded = {record.path.rstrip("/") for record in self.world.records}
+        return prune.restore_points((*self.world.resources.values(), *declared)) | recorded
+
+    def _is_restore_point(self, orphan: Json) -> bool:
+        return (prune.disposed_path(orphan) or "").rstrip("/") in self._in_use
+
+    def _entry(self, key: Key, orphan: Json) -> Entry:
+        notes = []
+        if self._is_restore_point(orphan):
+            orphan = merged(orphan, _KEEP_SAVEPOINT)
+            notes.append("its savepoint is kept, because a job or a restore record depends on it")
+        if key in self.heirs:
+            return Entry(key, None, Action.DELETE, notes=[f"its state goes to {self.heirs[key]}"])
+        risks = deletion_risks(orphan, self.world.defaults(orphan))
+        return Entry(key, None, Action.DELETE, Assessment(risks=tuple(risks)), notes=notes)
+
+    def _advance(self, key: Key, orphan: Json) -> None:
+        if not self.world.offline:
+            self._take(key, orphan, self._next_step(key, orphan))
+
+    def _next_step(self, key: Key, orphan: Json) -> Step:
+        world = self.world
+        if prune.is_terminating(orphan):
+            return self._finalizing(orphan)
+        due = world.absent_since.get(key, world.now) + world.options.prune_delay
+        if self._is_guarded(key, orphan) and world.now < due:
+            return Wait(f"its file has to stay absent for {world.options.prune_delay:.0f}s", due)
+        if progress_of(orphan) is None:
+            return retire.begin(orphan)
+        for child in world.children.get(key, ()):
+            if Key.of(child) in self._leaving and not self._is_stuck_snapshot(child):
+                return Wait(f"{Key.of(child)} goes first")
+        if self._is_restore_point(orphan):
+            return Write({**_KEEP_SAVEPOINT, "metadata": {"uid": orphan["metadata"]["uid"]}})
+        return stop_step(world, orphan)
+
+    def _is_stuck_snapshot(self, child: Json) -> bool:
+        stuck = prune.is_terminating(child) and isinstance(self._finalizing(child), Failed)
+        return stuck and child["kind"] != SESSION_JOB
+
+    def _finalizing(self, orphan: Json) -> Wait | Failed:
+        began = datetime.fromisoformat(orphan["metadata"]["deletionTimestamp"]).timestamp()
+        deadline = began + self.world.options.prune_timeout
+        if self.world.now < deadline:
+            return Wait("it is being deleted", deadline)
+        return Failed("its finalizer has not finished; see its status.error, and check that an operator runs")
+
+    def _take(self, key: Key, orphan: Json, step: Step) -> None:
+        match step:
+            case Wait(reason, deadline):
+                self.work.waiting[key] = reason
+                self.work.deadlines += [deadline] if deadline else []
+            case Failed(reason):
+                self._give_up(key, orphan, reason)
+            case _:
+                self.work.removals.append(Removal(orphan, step))
+
+    def _give_up(self, key: Key, orphan: Json, reason: str) -> None:
+        message = f"{key} is not pruned: {reason}"
+        if not prune.is_terminating(orphan):
+            name = f"-n {key.namespace} {key.kind.lower()} {key.name}"
+            message += (
+                f". To try again: kubectl annotate {name} {retire.PRUNING}-. "
+                f"To delete it and give up its state: kubectl delete {name}"
+            )
+        self.work.problems.append(Problem("", None, message))
+        self.work.failed[key] = message
+        if key in self.heirs:
+            self.work.waiting.pop(self.heirs[key], None)

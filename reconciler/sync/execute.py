@@ -1,0 +1,175 @@
+"""Carrying out a pass. Every write is guarded and has its own outcome, so one failure stops no other."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+from desired import marks
+from desired.kinds import KINDS, Json, Key
+from diffing.operations import pointer
+from diffing.plan import Entry
+from owners.jobs import merged
+from owners.prune import is_terminating
+from owners.restore import Record
+from owners.retire import Write, progress_of
+from reconciler.kube import AlreadyExists, Conflict, Kube, KubeError, NotFound, Unreachable
+from reconciler.sync.drift import authors
+from reconciler.sync.ledger import save
+from reconciler.sync.work import Put, Removal, Work
+from reconciler.sync.world import World
+
+_AT_ONCE = 32
+_FIRST = ("Namespace", "CustomResourceDefinition")
+
+
+class Result(StrEnum):
+    CREATED = "created"
+    UPDATED = "updated"
+    REPAIRED = "put back"
+    PRUNING = "pruning"
+    PRUNED = "pruned"
+    RACED = "raced"  # The resource changed meanwhile: decide again.
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    key: Key
+    result: Result
+    # As the server returned it; for a pruned one, as it last was.
+    resource: Json | None = None
+    detail: str = ""
+    entry: Entry | None = None
+
+
+Task = tuple[Key, Callable[[], Awaitable[Outcome]]]
+
+
+@dataclass
+class Executor:
+    kube: Kube
+    world: World
+    report: Callable[[Outcome], None] = lambda outcome: None
+
+    async def run(self, work: Work) -> list[Outcome]:
+        """Raises Unreachable; what was written until then has been reported."""
+        others: list[Task] = [
+            (key, partial(self._apply, work.entries[key], obj)) for key, obj in work.applies.items()
+        ]
+        puts: list[Task] = [(key, partial(self._put, put)) for key, put in work.puts.items()]
+        stages: list[list[Task]] = [
+            [task for task in others if task[0].kind in _FIRST],
+            [task for task in others if task[0].kind not in _FIRST],
+            *([task for task in puts if task[0].kind == kind] for kind in KINDS),
+            [(Key.of(removal.resource), partial(self._remove, removal)) for removal in work.removals],
+        ]
+        outcomes = [outcome for stage in stages if stage for outcome in await self._together(stage)]
+        for record in work.spent:
+            await self._drop_if_spent(record)
+        return outcomes
+
+    async def _together(self, tasks: Iterable[Task]) -> list[Outcome]:
+        queue, outcomes = iter(tasks), []
+
+        async def worker() -> None:
+            for key, task in queue:
+                outcome = await _attempt(key, task)
+                outcomes.append(outcome)
+                self.report(outcome)
+
+        for error in await asyncio.gather(*(worker() for _ in range(_AT_ONCE)), return_exceptions=True):
+            if error:
+                raise error
+        return sorted(outcomes, key=lambda outcome: outcome.key)
+
+    async def _apply(self, entry: Entry, obj: Json) -> Outcome:
+        if not (await self.kube.discover(obj["apiVersion"], obj["kind"])).namespaced:
+            obj = merged(obj, {"metadata": {"namespace": None}})
+        result = Result.CREATED if entry.action == "create" else Result.UPDATED
+        return Outcome(entry.key, result, await self.kube.apply(obj), entry=entry)
+
+    async def _put(self, put: Put) -> Outcome:
+        entry, key, revision = put.entry, put.entry.key, self.world.snapshot.revision
+        assert entry.patch is not None
+        if put.live is None:
+            stamp = {"metadata": {"annotations": {marks.REVISION: revision}}}
+            created = await self.kube.create(merged(entry.patch.result, stamp))
+            if put.record:
+                await self._drop(put.record)
+            return Outcome(key, Result.CREATED, created, entry=entry)
+        if entry.patch.drift:
+            # The cache keeps no managedFields, and our own patch is about to take them over.
+            who = authors(await self.kube.get(*key) or put.live, entry.patch.edits)
+            repaired = await self._patch(put.live, entry.patch.operations)
+            return Outcome(key, Result.REPAIRED, repaired, ", ".join(who) or "an unknown client", entry)
+        note = {"op": "add", "path": pointer(("metadata", "annotations", marks.REVISION)), "value": revision}
+        return Outcome(
+            key, Result.UPDATED, await self._patch(put.live, [*entry.patch.operations, note]), entry=entry
+        )
+
+    async def _patch(self, live: Json, body: Json | list[Json]) -> Json:
+        """A patch that no longer fits is refused before its guard is looked at."""
+        key = Key.of(live)
+        try:
+            return await self.kube.patch(*key, body)
+        except (Conflict, Unreachable):
+            raise
+        except KubeError as error:
+            now = await self.kube.get(*key)
+            if now is None or now["metadata"]["resourceVersion"] != live["metadata"]["resourceVersion"]:
+                raise Conflict(str(error)) from error
+            raise
+
+    async def _remove(self, removal: Removal) -> Outcome:
+        resource, step, key = removal.resource, removal.step, Key.of(removal.resource)
+        if isinstance(step, Write):
+            return Outcome(key, Result.PRUNING, await self._patch(resource, step.patch), step.message or "")
+        metadata = resource["metadata"]
+        # On a stale view, the record could replace a newer one, or outlive the job's next start.
+        now = await self.kube.get(*key)
+        if now is None or now["metadata"]["resourceVersion"] != metadata["resourceVersion"]:
+            return Outcome(key, Result.RACED)
+        if step.path:
+            await self._record(Record.of(resource, self.world.options.source_id, step.path))
+        await self.kube.delete(*key, uid=metadata["uid"], resource_version=metadata["resourceVersion"])
+        return Outcome(key, Result.PRUNED, resource, step.path or "")
+
+    async def _record(self, record: Record) -> None:
+        try:
+            await save(self.kube, record.config_map())
+        except AlreadyExists as error:
+            raise KubeError(f"its restore record cannot be written: {error}") from error
+
+    async def _drop_if_spent(self, record: Record) -> None:
+        """Another process may have pruned the job since our view of it, and then the record is new."""
+        live = await self.kube.get(*record.key)
+        seen = self.world.resources.get(record.key)
+        lives_on = live is not None and not (progress_of(live) or is_terminating(live))
+        if lives_on or (seen is None and live is None) or (seen and is_terminating(seen)):
+            await self._drop(record)
+
+    async def _drop(self, record: Record) -> None:
+        """A record that cannot be dropped now is found spent by a later pass."""
+        try:
+            stored = await self.kube.get("ConfigMap", record.key.namespace, record.name)
+            if stored and (stored.get("data") or {}).get("path") == record.path:
+                metadata = stored["metadata"]
+                guard = {"uid": metadata["uid"], "resource_version": metadata["resourceVersion"]}
+                await self.kube.delete("ConfigMap", record.key.namespace, record.name, **guard)
+        except KubeError:
+            return
+
+
+async def _attempt(key: Key, task: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    try:
+        return await task()
+    except (Conflict, AlreadyExists) as error:
+        return Outcome(key, Result.RACED, detail=str(error))
+    except Unreachable:
+        raise
+    except NotFound as error:
+        return Outcome(key, Result.FAILED, detail=f"{error}. Create it, or choose another with --namespace")
+    except KubeError as error:
+        return Outcome(key, Result.FAILED, detail=str(error))

@@ -1,0 +1,126 @@
+"""Reading what a plan needs from the cluster, in few requests and with no right but to read."""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from desired.kinds import DEPLOYMENT, KINDS, MINI_CLUSTER, Json, Key
+from desired.source import Manifest, Snapshot
+from desired.status import reconciled_spec
+from owners import restore
+from owners.ha import HA_TYPE, ha_metadata
+from owners.jobs import former_name, job_of
+from reconciler.kube import Forbidden, Kube, KubeError, MissingCrd
+from reconciler.sync.compare import Pair
+from reconciler.sync.world import World
+
+# Past this many namespaces, one list of the whole cluster is tried first.
+_FEW_NAMESPACES = 4
+_NAMES_PER_SELECTOR = 50
+
+
+@dataclass
+class Listing:
+    items: list[Json] = field(default_factory=list)
+    refused: dict[str, KubeError] = field(default_factory=dict)
+
+
+def namespaces_of(snapshot: Snapshot) -> set[str]:
+    """Those that the source names, as a resource's own or as the one that it was renamed from."""
+    former = filter(None, (former_name(manifest.body) for manifest in snapshot.manifests))
+    return {manifest.key.namespace for manifest in snapshot.manifests} | {
+        namespace for namespace, _ in former
+    }
+
+
+async def list_in(kube: Kube, kind: str, namespaces: Collection[str], selector: str | None = None) -> Listing:
+    if len(namespaces) > _FEW_NAMESPACES:
+        with suppress(Forbidden, MissingCrd):
+            everywhere = await kube.list(kind, None, selector)
+            return Listing([item for item in everywhere if item["metadata"]["namespace"] in namespaces])
+    listing = Listing()
+
+    async def add(namespace: str) -> None:
+        try:
+            listing.items.extend(await kube.list(kind, namespace, selector))
+        except (Forbidden, MissingCrd) as error:
+            listing.refused[namespace] = error
+
+    await asyncio.gather(*map(add, namespaces))
+    return listing
+
+
+async def read_resources(
+    kube: Kube, namespaces: Collection[str]
+) -> tuple[dict[Key, Json], dict[tuple[str, str], KubeError]]:
+    """All Flink resources there, and the error for each kind and namespace that cannot be listed."""
+    listings = await asyncio.gather(*(list_in(kube, kind, namespaces) for kind in KINDS))
+    resources = {Key.of(item): item for listing in listings for item in listing.items}
+    refused = {
+        (kind, namespace): error
+        for kind, listing in zip(KINDS, listings, strict=True)
+        for namespace, error in listing.refused.items()
+    }
+    return resources, refused
+
+
+async def read_records(
+    kube: Kube, namespaces: Collection[str]
+) -> tuple[list[restore.Record], dict[str, str]]:
+    """Call this after reading the resources: a record is written before its resource is deleted."""
+    listing = await list_in(kube, "ConfigMap", namespaces, restore.SELECTOR)
+    records, unread = [], {namespace: str(error) for namespace, error in listing.refused.items()}
+    for config_map in listing.items:
+        try:
+            records.append(restore.Record.read(config_map))
+        except restore.UnreadableRecord as error:
+            unread[config_map["metadata"]["namespace"]] = str(error)
+    return records, unread
+
+
+async def read_ha_metadata(kube: Kube, world: World, pairs: Iterable[Pair]) -> dict[Key, bool]:
+    """For the HA jobs whose spec changes. Where ConfigMaps may not be read, the answer is left out."""
+    changing: dict[str, list[Json]] = {}
+    for pair in pairs:
+        if pair.live and pair.patch and _restarts_with_ha(world, pair.live, pair.patch.result):
+            changing.setdefault(pair.manifest.key.namespace, []).append(pair.live)
+    found = await asyncio.gather(*(_ha_metadata_in(kube, *each) for each in changing.items()))
+    return {key: exists for part in found for key, exists in part.items()}
+
+
+def _restarts_with_ha(world: World, live: Json, target: Json) -> bool:
+    if (
+        live["kind"] not in (DEPLOYMENT, MINI_CLUSTER)
+        or not job_of(live)
+        or live["spec"] == target.get("spec")
+    ):
+        return False
+    return reconciled_spec(live) is not None and world.deployed(live).settings.ha
+
+
+async def _ha_metadata_in(kube: Kube, namespace: str, resources: list[Json]) -> dict[Key, bool]:
+    names = [resource["metadata"]["name"] for resource in resources]
+    among = f",app in ({','.join(names)})" if len(names) <= _NAMES_PER_SELECTOR else ""
+    listing = await list_in(kube, "ConfigMap", [namespace], f"type={HA_TYPE}{among}")
+    if listing.refused:
+        return {}
+    by_app: dict[str, list[Json]] = {}
+    for config_map in listing.items:
+        by_app.setdefault(config_map["metadata"]["labels"].get("app"), []).append(config_map)
+    return {
+        Key.of(resource): bool(ha_metadata(by_app.get(name, ()), name, resource["metadata"]["uid"]))
+        for name, resource in zip(names, resources, strict=True)
+    }
+
+
+async def read_others(kube: Kube, manifests: list[Manifest]) -> dict[Key, Json | str | None]:
+    async def read(manifest: Manifest) -> Json | str | None:
+        try:
+            api = await kube.discover(manifest.body["apiVersion"], manifest.key.kind)
+            return await kube.get(api, manifest.key.namespace, manifest.key.name)
+        except (Forbidden, MissingCrd, ValueError) as error:
+            return str(error)
+
+    found = await asyncio.gather(*map(read, manifests))
+    return {manifest.key: live for manifest, live in zip(manifests, found, strict=True)}

@@ -1,0 +1,130 @@
+"""What the sync loop says: events, log lines and metrics. A standing fact is said once, not on every pass."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+
+from desired.kinds import KINDS, Json, Key
+from desired.source import Problem
+from diffing.plan import Entry
+from diffing.redact import scrub
+from diffing.text import printable, show_path
+from owners.jobs import is_stateful
+from reconciler import metrics
+from reconciler.audit import Auditor
+from reconciler.sync.execute import Outcome, Result
+from reconciler.sync.work import Work
+from reconciler.sync.world import World
+
+log = logging.getLogger("reconciler.sync")
+
+_COMPONENT = "Sync"
+
+# A log level, the resource if it is about one, a reason and a message.
+Fact = tuple[int, Key | None, str, str]
+
+
+class Journal:
+    def __init__(self, auditor: Auditor) -> None:
+        self._auditor = auditor
+        self._standing: set[Fact] = set()
+        self._revision: str | None = None
+        self._trouble: str | None = None
+
+    def trouble(self, message: str | None) -> None:
+        """Why there can be no pass at all, or None once there can."""
+        if message and message != self._trouble:
+            log.warning("Not syncing: %s", printable(message))
+        self._trouble = message
+
+    def written(self, outcome: Outcome, revision: str, *, was_deleted: bool) -> None:
+        resource, entry = outcome.resource, outcome.entry
+        if resource is None or (outcome.result is Result.PRUNING and not outcome.detail):
+            return
+        reason, message, warning = _story(outcome, resource, was_deleted)
+        self._auditor.event(
+            resource, reason, message, warning=warning, component=_COMPONENT, again=True, revision=revision
+        )
+        if reason == "Drift":
+            metrics.DRIFT.inc()
+        if outcome.result is Result.PRUNED:
+            metrics.PRUNED.inc()
+        if entry and entry.impact and entry.key.kind in KINDS:
+            metrics.CHANGES.labels("sync", entry.key.kind, str(entry.impact)).inc()
+
+    def passed(self, world: World, work: Work, outcomes: list[Outcome]) -> None:
+        revision = world.snapshot.revision
+        facts = dict.fromkeys(_facts(work, outcomes))
+        for fact in facts:
+            if fact not in self._standing:
+                self._say(fact, world)
+        self._standing = set(facts)
+        results = Counter(outcome.result for outcome in outcomes)
+        held = sum(entry.held for entry in work.entries.values())
+        problems = len(work.problems) + results[Result.FAILED]
+        metrics.SOURCE_PROBLEMS.set(problems)
+        metrics.ORPHANS.set(len(work.kept))
+        metrics.HOLDS.labels("sync").set(held)
+        if revision != self._revision and not results[Result.RACED]:
+            self._revision = revision
+            metrics.set_synced_revision(revision)
+            summary = "%d declared, %d written, %d held, %d with problems"
+            written = len(outcomes) - results[Result.FAILED]
+            log.info(
+                f"Synced %s: {summary}", printable(revision), len(world.declared), written, held, problems
+            )
+
+    def _say(self, fact: Fact, world: World) -> None:
+        level, key, reason, message = fact
+        if key and (live := world.resources.get(key)):
+            warning, revision = level > logging.INFO, world.snapshot.revision
+            self._auditor.event(
+                live, reason, message, warning=warning, component=_COMPONENT, revision=revision
+            )
+        else:
+            log.log(level, "%s: %s", reason, printable(scrub(f"{key}: {message}" if key else message)))
+
+
+def _story(outcome: Outcome, resource: Json, was_deleted: bool) -> tuple[str, str, bool]:
+    entry = outcome.entry
+    if entry is None:
+        if outcome.result is Result.PRUNING:
+            return "Pruning", f"Its file has gone. {outcome.detail}", False
+        kept = f"; putting the file back resumes from {outcome.detail}" if outcome.detail else ""
+        return "Pruned", f"Deleted, as its file has gone{kept}", False
+    if outcome.result is Result.REPAIRED:
+        return "Drift", f"Put back drift by {outcome.detail}: {_changes(entry)}", True
+    if outcome.result is Result.CREATED and was_deleted and not entry.notes:
+        empty = ", with empty state" if is_stateful(resource) and entry.restore == "empty" else ""
+        return "Drift", f"Put back drift: it was deleted, and is created again from {entry.file}{empty}", True
+    if outcome.result is Result.CREATED:
+        return "Synced", "; ".join((f"Created from {entry.file}", *entry.notes)), False
+    impact = f" ({entry.impact})" if entry.impact else ""
+    return "Synced", "; ".join((f"Patched from {entry.file}{impact}: {_changes(entry)}", *entry.notes)), False
+
+
+def _changes(entry: Entry) -> str:
+    """Drift that the operator has not acted on is no change to what runs, so the edits are named too."""
+    edits = (edit["path"].split("/")[1:] for edit in entry.patch.edits) if entry.patch else ()
+    fields = ", ".join(show_path([part.replace("~1", "/") for part in path]) for path in edits)
+    return entry.assessment.summary() or fields or "no field changes"
+
+
+def _facts(work: Work, outcomes: list[Outcome]) -> Iterator[Fact]:
+    yield from ((logging.ERROR, None, "Problem", _text(p)) for p in work.problems if p.file)
+    yield from ((logging.WARNING, None, "Warning", _text(p)) for p in work.warnings)
+    yield from ((logging.INFO, None, "Note", note) for note in work.notes)
+    yield from ((logging.ERROR, key, "PruneFailed", message) for key, message in work.failed.items())
+    yield from (
+        (logging.INFO, key, "Orphan", f"Its file has gone; kept: {why}") for key, why in work.kept.items()
+    )
+    yield from ((logging.INFO, key, "Waiting", why.partition(" (")[0]) for key, why in work.waiting.items())
+    for outcome in outcomes:
+        if outcome.result is Result.FAILED:
+            yield logging.ERROR, outcome.key, "SyncFailed", outcome.detail
+    for key, entry in work.entries.items():
+        yield from ((logging.WARNING, key, "Held", f"{r.code}: {r.message}") for r in entry.risks if r.held)
+
+
+def _text(problem: Problem) -> str:
+    return str(problem) if problem.file else problem.message

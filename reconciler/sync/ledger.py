@@ -1,0 +1,114 @@
+"""A named source's ConfigMap: the commit that it last synced, and the resources that are not in step with it.
+
+It lets `status` show the commit with no write to the resources that a commit leaves alone, and it tells a
+later `plan` or `apply` in which namespaces to look for orphans. Losing it loses nothing else.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from desired.kinds import DEPLOYMENT, Json, Key
+from owners.source import LABEL
+from reconciler.kube import AlreadyExists, Forbidden, Kube
+from reconciler.sync.work import Work
+from reconciler.sync.world import World
+
+SELECTOR = "flink-reconciler/source-state"
+
+_VERSION = "1"
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+# A ConfigMap holds 1 MiB.
+_MOST_STATES = 5000
+
+
+@dataclass(frozen=True)
+class Ledger:
+    source_id: str
+    revision: str
+    namespaces: tuple[str, ...]
+    problems: int
+    states: Mapping[str, str]
+
+    @classmethod
+    def after(cls, world: World, work: Work, errors: Iterable[Key]) -> "Ledger":
+        snapshot, errors = world.snapshot, list(errors)
+        unread = world.orphans if snapshot.partial else ()
+        groups = {
+            "orphan": work.kept,
+            "waiting": work.waiting,
+            "pruning": [key for key, entry in work.entries.items() if entry.action == "delete"],
+            "paused": work.paused,
+            "held": [key for key, entry in work.entries.items() if entry.held],
+            "problem": [*work.refused, *work.failed, *errors, *snapshot.rejected, *unread],
+        }
+        states = sorted({str(key): state for state, keys in groups.items() for key in keys}.items())
+        namespaces = {key.namespace for key in (*world.declared, *world.orphans, *snapshot.rejected)}
+        # Where a restore record lies, the job may come back under another name.
+        namespaces |= {r.key.namespace for r in world.records if r.source_id == world.options.source_id}
+        namespaces |= {namespace for kind, namespace in world.unread if kind == DEPLOYMENT}
+        problems = len(work.problems) + len(errors)
+        return cls(
+            world.options.source_id,
+            snapshot.revision,
+            tuple(sorted(namespaces)),
+            problems,
+            dict(states[:_MOST_STATES]),
+        )
+
+    @classmethod
+    def read(cls, config_map: Json | None) -> "Ledger | None":
+        data = (config_map or {}).get("data") or {}
+        if data.get("version") != _VERSION:
+            return None
+        try:
+            namespaces, states = tuple(data["namespaces"].split()), dict(json.loads(data["states"]))
+            return cls(data["source"], data["revision"], namespaces, int(data["problems"]), states)
+        except (KeyError, TypeError, ValueError):
+            return None
+
+    def config_map(self, namespace: str) -> Json:
+        labels = {SELECTOR: "true", LABEL: self.source_id}
+        return {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": _name(self.source_id), "namespace": namespace, "labels": labels},
+            "data": {
+                "version": _VERSION,
+                "source": self.source_id,
+                "revision": self.revision,
+                "namespaces": " ".join(self.namespaces),
+                "problems": str(self.problems),
+                "states": json.dumps(self.states),
+            },
+        }
+
+    def supersedes(self, stored: "Ledger | None", wrote: bool) -> bool:
+        """A new content hash alone is no news: a comment or another spelling causes no write."""
+        if stored is None or wrote or _COMMIT.fullmatch(self.revision):
+            return self != stored
+        return replace(self, revision=stored.revision) != stored
+
+
+async def read_ledger(kube: Kube, namespace: str, source_id: str) -> Ledger | None:
+    with suppress(Forbidden):
+        return Ledger.read(await kube.get("ConfigMap", namespace, _name(source_id))) if source_id else None
+    return None
+
+
+async def save(kube: Kube, config_map: Json) -> None:
+    """Create or overwrite one of our own ConfigMaps; a stranger's of the same name is left alone."""
+    metadata = config_map["metadata"]
+    existing = await kube.get("ConfigMap", metadata["namespace"], metadata["name"])
+    if existing is None:
+        await kube.create(config_map)
+    elif not metadata["labels"].items() <= (existing["metadata"].get("labels") or {}).items():
+        raise AlreadyExists(f"ConfigMap {metadata['namespace']}/{metadata['name']} is not ours; rename it")
+    elif existing.get("data") != config_map["data"]:
+        await kube.replace({**existing, "data": config_map["data"]})
+
+
+def _name(source_id: str) -> str:
+    return f"flink-source-{source_id}"

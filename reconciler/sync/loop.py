@@ -1,0 +1,186 @@
+"""The daemon's sync loop. File events, watch events and the clock only wake it; each pass decides afresh."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Set
+from contextlib import suppress
+
+from desired.kinds import KINDS, Json, Key
+from desired.source import Manifest, Snapshot, SourceError, SourceMoved
+from owners.restore import Record
+from owners.retire import progress_of
+from reconciler.audit import Auditor
+from reconciler.kube import Cache, Kube, KubeError
+from reconciler.sync import fetch
+from reconciler.sync.compare import Comparer, declaration, what_sync_reads
+from reconciler.sync.execute import Executor, Outcome, Result
+from reconciler.sync.follower import Follower
+from reconciler.sync.journal import Journal
+from reconciler.sync.ledger import Ledger, read_ledger, save
+from reconciler.sync.options import Options
+from reconciler.sync.planner import decide
+from reconciler.sync.work import Work
+from reconciler.sync.world import World
+
+log = logging.getLogger("reconciler.sync")
+
+_FIRST_RETRY = 0.05
+
+
+class SyncLoop:
+    def __init__(self, kube: Kube, cache: Cache, auditor: Auditor, options: Options) -> None:
+        self.ready = False
+        self._kube, self._cache, self._options = kube, cache, options
+        self._journal = Journal(auditor)
+        self._comparer = Comparer()
+        self._cluster_moved = asyncio.Event()
+        self._source_moved = asyncio.Event()
+        self._follows_status = False
+        self._declared: frozenset[Key] = frozenset()
+        self._deleted: set[Key] = set()
+        self._absent_since: dict[Key, float] = {}
+        self._records: list[Record] | None = None
+        self._ledger: Ledger | None = None
+        self._ledger_error = ""
+        for kind in KINDS:
+            cache.watch(kind)
+        cache.subscribe(self._on_change)
+
+    async def run(self) -> None:
+        await self._cache.synced()
+        follower, retry = Follower(self._options, self._on_source_change), _FIRST_RETRY
+        try:
+            while True:
+                self._cluster_moved.clear()
+                self._source_moved.clear()
+                started = time.monotonic()
+                delay = await self._attempt(follower, quietly=retry < 1)
+                retry = min(2 * retry, self._options.poll_interval) if delay is None else _FIRST_RETRY
+                await self._rest(
+                    retry if delay is None else min(delay, follower.due_in), time.monotonic() - started
+                )
+        finally:
+            follower.close()
+
+    async def _rest(self, delay: float, last_pass: float) -> None:
+        """A commit ends the rest at once. A busy fleet's events do not, or passes would take all the CPU."""
+        pause = min(delay, last_pass, 1.0)
+        for event, seconds in ((self._source_moved, pause), (self._cluster_moved, delay - pause)):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(event.wait(), seconds)
+
+    def _on_source_change(self) -> None:
+        self._source_moved.set()
+        self._cluster_moved.set()
+
+    def _on_change(self, old: Json | None, new: Json | None) -> None:
+        either = new or old
+        if either is None or either["kind"] not in KINDS:
+            return
+        if new is None and not progress_of(either) and Key.of(either) in self._declared:
+            self._deleted.add(Key.of(either))
+        if self._follows_status or not (old and new) or what_sync_reads(old) != what_sync_reads(new):
+            self._cluster_moved.set()
+
+    async def _attempt(self, follower: Follower, quietly: bool) -> float | None:
+        """Seconds until the next pass is due, or None to try again soon."""
+        try:
+            delay = await self._pass(await follower.snapshot())
+        except (SourceError, KubeError) as error:
+            if isinstance(error, SourceError):
+                self._absent_since.clear()
+            if not (quietly and isinstance(error, SourceMoved)):
+                self._journal.trouble(str(error))
+            return None
+        except Exception:
+            log.exception("The sync pass failed")
+            return None
+        self._journal.trouble(None)
+        self.ready = True
+        return delay
+
+    async def _pass(self, snapshot: Snapshot) -> float | None:
+        # A status that changes during the pass may be the one that it ends up waiting for.
+        self._follows_status = True
+        world = await self._observe(snapshot)
+        pairs = [
+            pair for pair in self._comparer.compare(world) if pair.live or self._is_in_scope(pair.manifest)
+        ]
+        world.ha_metadata = await fetch.read_ha_metadata(self._kube, world, pairs)
+        work = decide(world, pairs)
+        if work.removals or work.spent or any(put.record for put in work.puts.values()):
+            self._records = None
+
+        def report(outcome: Outcome) -> None:
+            self._journal.written(outcome, snapshot.revision, was_deleted=outcome.key in self._deleted)
+            if outcome.resource and outcome.result is not Result.PRUNED:
+                self._deleted.discard(outcome.key)
+                self._cache.remember(outcome.resource)
+
+        outcomes = await Executor(self._kube, world, report).run(work)
+        self._follows_status = bool(work.waiting or work.removals)
+        self._journal.passed(world, work, outcomes)
+        if any(outcome.result is Result.RACED for outcome in outcomes):
+            return None
+        await self._keep_ledger(world, work, outcomes)
+        return max(0.0, min(work.deadlines, default=float("inf")) - time.time())
+
+    def _is_in_scope(self, manifest: Manifest) -> bool:
+        """With --selector, what does not match is another shard's."""
+        if not self._options.selector or manifest.key[:2] in self._unwatched({manifest.key}):
+            return True
+        return self._cache.covers(declaration(manifest, self._options.source_id))
+
+    async def _observe(self, snapshot: Snapshot) -> World:
+        resources = {Key.of(resource): resource for kind in KINDS for resource in self._cache.list(kind)}
+        world = World(self._options, snapshot, resources, now=time.time())
+        self._declared = frozenset(world.declared)
+        self._deleted &= self._declared
+        world.unread = self._unwatched(self._declared - resources.keys())
+        missed = () if snapshot.partial else world.orphans
+        world.absent_since = self._absent_since = {
+            key: self._absent_since.get(key, world.now) for key in missed
+        }
+        await self._read_records(world)
+        world.others = await fetch.read_others(self._kube, world.included)
+        return world
+
+    def _unwatched(self, keys: Set[Key]) -> dict[tuple[str, str], str]:
+        watched, reasons = self._options.watch_namespaces, {}
+        for kind, namespace in {key[:2] for key in keys}:
+            if watched and namespace not in watched:
+                reasons[kind, namespace] = f"its namespace is not watched; add --watch-namespace {namespace}"
+            elif not self._cache.serves(kind):
+                reasons[kind, namespace] = (
+                    f"the cluster has no CRD for {kind}; `flink-reconciler crds` prints it"
+                )
+        return reasons
+
+    async def _read_records(self, world: World) -> None:
+        """They are not watched. They matter only to a job that is new, or that is or was being pruned."""
+        if not self._options.source_id:
+            return
+        resources = world.resources
+        if self._records is None or not self._declared <= resources.keys() or world.orphans:
+            stored = self._ledger.namespaces if self._ledger else ()
+            namespaces = (
+                fetch.namespaces_of(world.snapshot) | {key.namespace for key in world.orphans} | set(stored)
+            )
+            self._records, world.unread_records = await fetch.read_records(self._kube, namespaces)
+        world.records = self._records
+
+    async def _keep_ledger(self, world: World, work: Work, outcomes: list[Outcome]) -> None:
+        options = self._options
+        if not options.source_id:
+            return
+        ledger = Ledger.after(world, work, (o.key for o in outcomes if o.result is Result.FAILED))
+        try:
+            self._ledger = self._ledger or await read_ledger(self._kube, options.namespace, options.source_id)
+            if ledger.supersedes(self._ledger, bool(outcomes)):
+                await save(self._kube, ledger.config_map(options.namespace))
+                self._ledger = ledger
+        except KubeError as error:
+            if str(error) != self._ledger_error:
+                log.warning("`status` will not show this revision: %s", error)
+            self._ledger_error = str(error)

@@ -1,0 +1,139 @@
+"""The plan for the other kinds that --include-kinds names. They go by server-side apply and are never pruned.
+
+Whether one differs is worked out here, not by a dry run, so that a plan needs no right to write.
+"""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from desired import marks
+from desired.kinds import Json
+from desired.source import Manifest
+from desired.units import parse_cpu
+from diffing.operations import operations
+from diffing.patch import Patch
+from diffing.plan import Action, Entry, Skipped
+from diffing.redact import MASK, redact
+from diffing.text import Path
+from diffing.verdict import Assessment, Change, Impact
+from owners.jobs import merged
+from owners.prune import is_paused
+from owners.source import claimed
+from reconciler.sync.updates import not_ours
+from reconciler.sync.work import Work
+from reconciler.sync.world import World
+
+# A hash of which fields the file declares. When it changes, the server may have fields to remove.
+FIELDS = "flink-reconciler/fields"
+_REASON = "not a Flink resource; pods that use it are not restarted"
+
+
+def plan_others(work: Work, world: World) -> None:
+    included = {manifest.key for manifest in world.included}
+    work.skipped += [
+        Skipped(m.file, m.key.kind, m.key.name) for m in world.snapshot.others if m.key not in included
+    ]
+    for manifest in world.included:
+        found = world.others.get(manifest.key)
+        live = _placed(found, manifest) if isinstance(found, dict) else found
+        if isinstance(live, str):
+            work.refuse(manifest, live)
+        elif live and (refusal := not_ours(world, live)):
+            work.refuse(manifest, refusal)
+        else:
+            _plan(work, manifest, wanted_of(manifest, world.options.source_id), live)
+
+
+def wanted_of(manifest: Manifest, source_id: str) -> Json:
+    body = _placed(manifest.body, manifest)
+    if body["kind"] == "Secret" and isinstance(body.get("stringData"), dict):
+        # The server returns only `data`, and would not remove what was given as `stringData`.
+        data = {
+            name: base64.b64encode(str(text).encode()).decode() for name, text in body["stringData"].items()
+        }
+        body = merged(body, {"stringData": None, "data": data})
+    body = claimed(body, source_id)
+    digest = hashlib.sha256(json.dumps(_shape(body), sort_keys=True).encode()).hexdigest()[:16]
+    return merged(body, {"metadata": {"annotations": {FIELDS: f"v1:{digest}"}}})
+
+
+def _placed(obj: Json, manifest: Manifest) -> Json:
+    """In the manifest's namespace. A cluster-scoped object loses it again when it is sent."""
+    return merged(obj, {"metadata": {"namespace": manifest.key.namespace}})
+
+
+def _plan(work: Work, manifest: Manifest, wanted: Json, live: Json | None) -> None:
+    key, file = manifest.key, manifest.file
+    if live is None:
+        patch = Patch(_masked(wanted), edits=[{"op": "add", "path": "", "value": None}])
+        work.add(Entry(key, file, Action.CREATE, patch=patch))
+        work.applies[key] = wanted
+        return
+    paths = list(_differences(live, wanted, ()))
+    if paths and is_paused(live):
+        work.paused.add(key)
+        work.warn(manifest, f'differs from its file, and is left alone while it has {marks.PAUSED}: "true"')
+    if not paths or is_paused(live):
+        work.add(Entry(key, file, Action.UNCHANGED))
+        return
+    before, after = redact(_masked(live)), redact(_masked(wanted))
+    shown = [path for path in paths if path[-1] != FIELDS]
+    changes = tuple(Change(p, _at(before, p), _at(after, p), Impact.IGNORE, _REASON) for p in shown)
+    edits = [edit for p in shown for edit in operations(_at(live, p), _at(wanted, p), p)]
+    edits = [
+        edit | ({"value": None} if "value" in edit else {}) for edit in edits
+    ]  # Shown from the masked result.
+    notes = ["fields that the file no longer declares are removed"] if shown != paths else []
+    work.add(Entry(key, file, Action.UPDATE, Assessment(changes), Patch(_masked(wanted), edits=edits), notes))
+    work.applies[key] = wanted
+
+
+def _differences(live: Any, wanted: Any, path: Path) -> Iterator[Path]:
+    """Where `live` lacks what is wanted. What the server or others have added is no difference."""
+    if wanted is None or (live is None and not wanted):
+        return
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        for name, value in wanted.items():
+            yield from _differences(live.get(name), value, (*path, name))
+    elif isinstance(wanted, list) and isinstance(live, list) and len(live) == len(wanted):
+        for index, (have, want) in enumerate(zip(live, wanted, strict=True)):
+            yield from _differences(have, want, (*path, index))
+    elif live != wanted and not _same_quantity(live, wanted, path):
+        yield path
+
+
+def _same_quantity(live: Any, wanted: Any, path: Path) -> bool:
+    """The server rewrites `0.5` as `500m`."""
+    if not {"limits", "requests", "hard"} & set(path[-2:]):
+        return False
+    try:
+        return parse_cpu(str(live)) == parse_cpu(str(wanted))
+    except ValueError:
+        return False
+
+
+def _shape(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _shape(item) for name, item in value.items()}
+    return [_shape(item) for item in value] if isinstance(value, list) else None
+
+
+def _at(value: Any, path: Path) -> Any:
+    try:
+        return reduce(getitem, path, value)
+    except (LookupError, TypeError):
+        return None
+
+
+def _masked(obj: Json) -> Json:
+    if obj["kind"] != "Secret":
+        return obj
+    parts = {part: obj[part] for part in ("data", "stringData") if part in obj}
+    return obj | {
+        part: dict.fromkeys(data, MASK) if isinstance(data, dict) else MASK for part, data in parts.items()
+    }

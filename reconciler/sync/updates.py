@@ -1,0 +1,105 @@
+"""The plan for a manifest whose resource exists."""
+
+from desired import marks
+from desired.kinds import Json, Key
+from desired.source import Manifest
+from desired.status import foreign, old_spec
+from desired.validation import validate
+from diffing.assess import assess
+from diffing.consent import accepted, token
+from diffing.plan import Action, Entry
+from diffing.verdict import Risk
+from owners.jobs import dig, former_name
+from owners.prune import is_generated, is_paused
+from owners.references import owners_of
+from owners.retire import progress_of
+from owners.source import source_of
+from reconciler.sync.compare import Pair
+from reconciler.sync.work import Put, Work
+from reconciler.sync.world import World
+
+
+def plan_update(work: Work, world: World, pair: Pair, live: Json) -> None:
+    manifest, patch = pair.manifest, pair.patch
+    if patch is None:
+        work.add(_unchanged(world, manifest, live))
+    elif refusal := not_ours(world, live):
+        work.refuse(manifest, refusal)
+    elif is_paused(live) and is_paused(patch.result):
+        work.paused.add(manifest.key)
+        work.warn(manifest, f'differs from its file, and is left alone while it has {marks.PAUSED}: "true"')
+        work.add(Entry(manifest.key, manifest.file, Action.UNCHANGED))
+    elif is_valid(work, world, manifest, patch.result, live.get("spec") if world.offline else old_spec(live)):
+        judged = assess(world.deployed(live), world.side(patch.result), world.facts(live), world.policy(live))
+        entry = Entry(
+            manifest.key, manifest.file, Action.UPDATE, judged, patch, _handover(world, live, patch.result)
+        )
+        work.put(Put(_returning(world, entry, live, patch.result) if progress_of(live) else entry, live))
+
+
+def is_valid(work: Work, world: World, manifest: Manifest, target: Json, deployed: Json | None) -> bool:
+    """The rules that need more than the file: the deployed spec, or a session job's cluster."""
+    cluster = world.cluster_spec(target)
+    if deployed is None and cluster is None:
+        return True
+    findings = validate(target, world.operator_defaults(target), old_spec=deployed, cluster_spec=cluster)
+    errors = [finding for finding in findings if not finding.warning]
+    for error in errors:
+        work.refuse(manifest, error.message, *error.path)
+    return not errors
+
+
+def not_ours(world: World, live: Json) -> str | None:
+    if owners_of(live) and is_generated(live):
+        owner = owners_of(live)[0]
+        return f"it is generated from {owner['kind']} {owner['name']}; declare that one and remove this file"
+    owner_id, options = source_of(live), world.options
+    if not owner_id or owner_id == options.source_id or (options.forecast and not options.source_id):
+        return None
+    return (
+        f"it belongs to source {owner_id}. Pass --source-id {owner_id}, or, to move it here, take it out of "
+        "that source and remove its flink-reconciler/claim annotation"
+    )
+
+
+def _unchanged(world: World, manifest: Manifest, live: Json) -> Entry:
+    """The resource matches its file, but the operator may still have that change before it, or hold it."""
+    key, file = manifest.key, manifest.file
+    if not (world.options.forecast and _is_behind(live)):
+        return Entry(key, file, Action.UNCHANGED)
+    judged = assess(world.deployed(live), world.side(live), world.facts(live), world.policy(live))
+    return (
+        Entry(key, file, Action.UNCHANGED, judged) if judged.changes else Entry(key, file, Action.UNCHANGED)
+    )
+
+
+def _is_behind(live: Json) -> bool:
+    status = live.get("status")
+    if not status:
+        return False
+    waits = any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions") or ())
+    return waits or status.get("observedGeneration") != dig(live, "metadata", "generation")
+
+
+def _handover(world: World, live: Json, target: Json) -> tuple[str, ...]:
+    if world.options.sync_only or not foreign(live):
+        return ()
+    if marks.annotations(target).get(marks.ADOPT) == "true":
+        return ("handover: this operator takes it over from the other, which restarts nothing by itself",)
+    return ("another operator runs it, so this is what Apache's operator would do",)
+
+
+def _returning(world: World, entry: Entry, live: Json, target: Json) -> Entry:
+    """The file came back in mid-prune."""
+    entry = entry.with_notes("its prune is called off")
+    name = (entry.key.namespace, entry.key.name)
+    heir = next((Key.of(orphan) for orphan in world.orphans.values() if former_name(orphan) == name), None)
+    consent = token("rename", heir, entry.key)
+    if heir is None or accepted(consent, marks.annotations(target)):
+        return entry
+    message = (
+        f"{heir} took over this job's state and has moved on. To bring that state back, delete this "
+        "resource: it is created again from there. To resume from its own older state, annotate it with "
+        f"{marks.ACCEPT}: {consent}"
+    )
+    return entry.with_risks(Risk("rename", message, held=True, token=consent))

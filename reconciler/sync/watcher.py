@@ -1,0 +1,109 @@
+"""File events that say when to read the source again. They are only a hint: the loop also polls.
+
+A watch on a swapped link, or below it, dies silently at the first swap. So each link on the way to the
+directory is watched from its parent, and the watches are checked against the disk before every read.
+"""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
+
+log = logging.getLogger(__name__)
+
+# Not `opened` or `closed_no_write`, which our own reads cause.
+_CHANGES = [
+    events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent, events.FileDeletedEvent,
+    events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent,
+]  # fmt: skip
+_CONFIG_MAP_LINK = "..data"
+
+
+class _Place(NamedTuple):
+    directory: Path
+    inode: int
+    recursive: bool
+
+
+class Watcher(events.FileSystemEventHandler):
+    """`changed(whole)` runs in another thread. `whole`: a link was swapped, so nothing is half-written."""
+
+    def __init__(self, path: Path, changed: Callable[[bool], None]) -> None:
+        self._path = path.absolute()
+        self._changed = changed
+        self._observer = Observer()
+        self._watches: dict[_Place, ObservedWatch | None] = {}
+        self._entries: frozenset[str] = frozenset()
+        self._tree: Path | None = None
+        self._swapped = False
+        self._observer.start()
+
+    def close(self) -> None:
+        self._observer.stop()
+
+    def rearm(self) -> None:
+        """Watch what is there now."""
+        wanted = self._places()
+        for place in self._watches.keys() - wanted:
+            if watch := self._watches.pop(place):
+                with suppress(KeyError, OSError):
+                    self._observer.unschedule(watch)
+        for place in wanted - self._watches.keys():
+            self._watches[place] = self._schedule(place)
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
+        if not self._entries.isdisjoint(paths):
+            self._changed(os.path.islink(paths[-1]))  # noqa: PTH114
+        elif Path(paths[-1]).name == _CONFIG_MAP_LINK:
+            self._changed(True)
+        elif any(map(self._is_in_tree, paths)):
+            self._changed(False)
+
+    def _is_in_tree(self, name: str) -> bool:
+        """Hidden files are not read: git's own, and most editors' temporary ones."""
+        path, tree = Path(name), self._tree
+        if tree is None or not path.is_relative_to(tree):
+            return False
+        return not any(part.startswith(".") for part in path.relative_to(tree).parts)
+
+    def _places(self) -> set[_Place]:
+        steps = [*reversed(self._path.parents), self._path][1:]
+        links = [step for step in steps if step.is_symlink()]
+        real = Path(os.path.realpath(self._path))
+        # A tree behind a link is watched until the link moves: such trees are replaced, never edited.
+        self._swapped = self._swapped or (bool(links) and self._tree not in (None, real))
+        self._tree = real if real.is_dir() and not self._swapped else None
+        missing = next((step for step in steps if not step.exists()), None)
+        ends = [missing] if missing else [] if self._swapped else [real]
+        entries = {Path(os.path.realpath(entry.parent)) / entry.name for entry in (*links, *ends)}
+        self._entries = frozenset(map(str, entries))
+        places = {_place(entry.parent, False) for entry in entries} | {
+            self._tree and _place(self._tree, True)
+        }
+        return {place for place in places if place}
+
+    def _schedule(self, place: _Place) -> ObservedWatch | None:
+        try:
+            return self._observer.schedule(
+                self, str(place.directory), recursive=place.recursive, event_filter=_CHANGES
+            )
+        except OSError as error:
+            if place.directory.exists():
+                log.warning(
+                    "Cannot watch %s (%s); changes there are found by polling", place.directory, error
+                )
+            return None
+
+
+def _place(directory: Path, recursive: bool) -> _Place | None:
+    try:
+        return _Place(directory, directory.stat().st_ino, recursive)
+    except OSError:
+        return None

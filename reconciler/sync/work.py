@@ -1,0 +1,79 @@
+"""What a pass decides: the plan to show, and the writes that carry it out."""
+
+from dataclasses import dataclass, field
+
+from desired.kinds import Json, Key
+from desired.source import Manifest, Problem
+from diffing.plan import Entry, Plan, Skipped
+from owners.restore import Record
+from owners.retire import Stopped, Write
+
+
+@dataclass(frozen=True)
+class Put:
+    """Create or patch a resource. `record` is used up once it exists."""
+
+    entry: Entry
+    live: Json | None = None
+    record: Record | None = None
+
+
+@dataclass(frozen=True)
+class Removal:
+    """The next step in pruning a resource."""
+
+    resource: Json
+    step: Write | Stopped
+
+
+@dataclass
+class Work:
+    entries: dict[Key, Entry] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Orphans that stay, each with the reason.
+    kept: dict[Key, str] = field(default_factory=dict)
+    refused: set[Key] = field(default_factory=set)
+    paused: set[Key] = field(default_factory=set)
+    # Prunes that have given up, each with the cause and the way out.
+    failed: dict[Key, str] = field(default_factory=dict)
+
+    puts: dict[Key, Put] = field(default_factory=dict)
+    # Objects of other kinds, for server-side apply.
+    applies: dict[Key, Json] = field(default_factory=dict)
+    removals: list[Removal] = field(default_factory=list)
+    spent: list[Record] = field(default_factory=list)
+    # What cannot go on until the cluster moves, and the times at which a wait ends by itself.
+    waiting: dict[Key, str] = field(default_factory=dict)
+    deadlines: list[float] = field(default_factory=list)
+
+    def add(self, entry: Entry) -> None:
+        self.entries[entry.key] = entry
+
+    def put(self, put: Put) -> None:
+        self.add(put.entry)
+        if not put.entry.held:
+            self.puts[put.entry.key] = put
+
+    def refuse(self, manifest: Manifest, message: str, *path: str | int) -> None:
+        self.refused.add(manifest.key)
+        self.problems.append(Problem(manifest.file, manifest.line_of(path), f"{manifest.key}: {message}"))
+
+    def warn(self, manifest: Manifest, message: str) -> None:
+        self.warnings.append(Problem(manifest.file, manifest.line, f"{manifest.key}: {message}"))
+
+    def plan(self, revision: str) -> Plan:
+        entries = [self.entries[key] for key in sorted(self.entries)]
+        return Plan(
+            revision,
+            entries,
+            self.problems,
+            self.warnings,
+            self.skipped,
+            self.assumptions,
+            list(self.kept),
+            self.notes,
+        )
