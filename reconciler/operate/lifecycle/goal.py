@@ -29,20 +29,20 @@ def choose(draft: Draft) -> Goal | None:
     if running is None:
         _announce(draft, None)
         return Goal(target)
-    if _stays_rolled_back(draft, running):
-        draft.accept(target)
+    if target.spec == reconciled_spec(draft.resource):
         return keep
-    change = Assessment() if running.spec == target.spec else assess(running, target, draft.facts())
+    change = assess(running, target, draft.facts())
     if change.held:
         draft.fail("Held", " ".join(risk.message for risk in change.risks if risk.held))
         return keep
-    if running.spec != target.spec or draft.record.rolled_back:
-        _announce(draft, change)
+    _announce(draft, change)
+    if _stays_rolled_back(draft, running):
+        draft.accept(target)
+        return keep
     if change.impact is Impact.UPGRADE:
         return Goal(target, change)
-    if running.spec != target.spec or draft.record.rolled_back:
-        draft.record.rolled_back = None
-        draft.accept(target)
+    draft.record.rolled_back = None
+    draft.accept(target)
     assert draft.running is not None
     if change.impact is Impact.SCALE:
         draft.emit("Scaling", f"Scaling in place ({change.summary()})")
