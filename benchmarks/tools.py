@@ -131,7 +131,7 @@ def command_tools(sizes: Sizes) -> Iterator[Tools]:
 
 
 def _reporting(changed: int, run: Run) -> Run:
-    named = set(re.findall(r"job-\d{5}", run.output))
+    named = set(re.findall(r"job-\d{5}(?!\.yaml)", run.output))  # a warning names only the file
     shown = len(named) == changed and NEW_IMAGE in run.output
     expect(shown, f"expected a report of {changed} changes, got: {run.output[:2000]}")
     return run
