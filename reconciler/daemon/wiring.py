@@ -110,7 +110,9 @@ class Daemon:
                 await stack.enter_async_context(
                     leading(self._kube, self._flink, config.lease_name, config.lease_duration)
                 )
-            stack.callback(asyncio.create_task(self._events.run()).cancel)
+            # Events outlast the loops, to be flushed while we still lead.
+            writing = await stack.enter_async_context(asyncio.TaskGroup())
+            stack.callback(writing.create_task(self._events.run()).cancel)
             stack.push_async_callback(self._flush_audit)
             self._leading = True
             metrics.LEADER.set(1)

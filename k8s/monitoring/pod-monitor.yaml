@@ -1,0 +1,11 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: flink-reconciler
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: flink-reconciler
+  podMetricsEndpoints:
+    - port: http
+      path: /metrics
