@@ -44,8 +44,8 @@ class Demo:
             return re.search(r"try: (.+) get ", self.log.read_text())
 
         self.kubectl = shlex.split(self.wait("the sandbox", hint, timeout=1800)[1])
-        for name in ("orders", "adhoc"):
-            self.wait(f"{name} to be deployed", lambda name=name: self.pods(name))
+        self.wait("the snapshot, which is created last", lambda: self.get("flinkstatesnapshots"))
+        self.wait("the pods", lambda: self.pods("orders") and self.pods("adhoc"))
         self.show_log(r"\[default\.orders\]")
         self.show("get", "flinkdeployments,deployments")
 

@@ -9,11 +9,9 @@ from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.pods
 
-SYNC_REASONS = {"Applied"}
-
 
 def test_an_upgrade_is_logged_in_order_without_repeats(deploy):
-    job, daemon = deploy(application)
+    job, daemon = deploy(application, ha=True)
     job.wait_counting()
     job.edit(image="flink:1.20-b")
     job.wait_counting()
@@ -24,7 +22,7 @@ def test_an_upgrade_is_logged_in_order_without_repeats(deploy):
         reasons = [reason for _, reason, _ in lines]
         return reasons.count("STABLE") == 2 and lines[reasons.index("STABLE") + 1 :]
 
-    lines = [line for line in eventually(upgrade_lines) if line[1] not in SYNC_REASONS]
+    lines = [line for line in eventually(upgrade_lines) if line[1] != "Synced"]
     story = " ".join(reason for _, reason, _ in lines)
     assert re.fullmatch(
         "SpecChanged Suspended UPGRADING Submit DEPLOYED (JobStatusChanged )+STABLE", story

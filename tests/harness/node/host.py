@@ -45,15 +45,14 @@ def obstacle() -> str | None:
 
 
 def install_packages() -> None:
-    missing = [name for name in _DEBIAN_PACKAGES if not _installed(name)]
-    missing += [name for name in _UNLESS_ON_PATH if not shutil.which(name)]
-    if missing:
-        print(f"Installing {', '.join(missing)}", file=sys.stderr)
+    wanted = [*_DEBIAN_PACKAGES, *(name for name in _UNLESS_ON_PATH if not shutil.which(name))]
+    if not all(map(_installed, wanted)):
+        print(f"Installing {', '.join(wanted)}", file=sys.stderr)
         apt = ("apt-get", "-qq", "-o", "Acquire::Retries=3", "-o", "DPkg::Lock::Timeout=300")
         # An unrelated source that is out of reach must not stop us; the installation will tell.
         subprocess.run([*apt, "update"], capture_output=True, check=False)
         env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        run(*apt, "install", "-y", "--no-install-recommends", *missing, env=env)
+        run(*apt, "install", "-y", "--no-install-recommends", *wanted, env=env)
 
 
 def node_programs() -> Path:
