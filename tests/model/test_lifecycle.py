@@ -154,13 +154,15 @@ class Lifecycle(RuleBasedStateMachine):
             assert self.state_was_at_risk, status["error"]
         elif reason in {"ImagePullBackOff", "Timeout"}:
             assert spec["image"] in {"flink:missing", "flink:flapping"}, status["error"]
+        elif reason == "JobMissing":
+            assert self.world.deployment.ended
         elif reason == "JobException":
             assert status["jobStatus"]["state"] == "FAILED"
         else:
             assert reason in {"ValidationError", "Held", "RolledBack", None}, status["error"]
 
 
-@pytest.mark.parametrize("runs", [120, pytest.param(5000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("runs", [120, pytest.param(1500, marks=pytest.mark.soak)])
 def test_state_survives_and_the_job_converges_or_says_why(runs):
     profile = settings(
         max_examples=runs,

@@ -6,6 +6,7 @@ from desired import marks
 from desired.kinds import Json, Key
 from diffing.facts import Side, running_side
 from owners import ha
+from owners.references import owned_by
 from reconciler.operate.cluster.children import Children, cached_children, live_children, rendered
 from reconciler.operate.lifecycle.actions import Clear, DropHa, Start
 from reconciler.operate.lifecycle.calls import call_flink
@@ -79,12 +80,20 @@ async def _clear(world: World, children: Children, running: Side, keep_job: bool
 
 
 async def _hurry(world: World, children: Children, members: list[Json], grace: int | None) -> None:
-    """Delete our pods ahead of the garbage collector, and shorten the wait for those that it has reached."""
+    """Shorten the grace of pods that are ending, and delete native TaskManagers ahead of the collector.
+
+    A ReplicaSet's pod is not deleted first: it would be replaced, by one that runs the old launch.
+    """
     if grace is None or children.name_is_taken:
         return
-    ending = [pod for pod in members if pod["metadata"].get("deletionGracePeriodSeconds", 0) > grace]
-    fresh = [pod for pod in members if "deletionTimestamp" not in pod["metadata"] and children.made_pod(pod)]
-    await asyncio.gather(*(delete(world, pod, grace) for pod in (*fresh, *ending)))
+    uids = [obj["metadata"]["uid"] for obj in children.own_deployments]
+
+    def slow(pod: Json) -> bool:
+        if "deletionTimestamp" in pod["metadata"]:
+            return bool(pod["metadata"].get("deletionGracePeriodSeconds", 0) > grace)
+        return any(owned_by(pod, uid) for uid in uids)
+
+    await asyncio.gather(*(delete(world, pod, grace) for pod in members if slow(pod)))
 
 
 def _sets_grace(spec: Json) -> bool:

@@ -12,6 +12,9 @@ from reconciler.operate.lifecycle.observed import Host
 from reconciler.operate.states import MEANINGS
 from reconciler.operate.step import Event, Step
 
+# How long a trouble that may pass by itself lasts before the resource counts as stalled.
+_LONG = 60.0
+
 _SESSION_REASONS = {
     Host.READY: "JobManagerReady",
     Host.SILENT: "DeployedNotReady",
@@ -54,7 +57,7 @@ def _report_trouble(draft: Draft) -> None:
     seen, record = draft.seen, draft.record
     failure = seen.failure
     if failure and failure.action in draft.actions and not isinstance(failure.action, Rescale):
-        draft.fail("Error", failure.message, stalled=failure.refused or draft.age(record.since) > 60)
+        draft.fail("Error", failure.message, stalled=failure.refused or draft.age(record.since) > _LONG)
     if record.phase is not Phase.DEPLOYED or draft.running is None:
         return
     if draft.job.state == "FAILED":
@@ -66,10 +69,8 @@ def _report_trouble(draft: Draft) -> None:
         )
     elif seen.trouble and not draft.ended:
         draft.fail(seen.trouble.reason, seen.trouble.message, stalled=seen.host is Host.ERROR)
-    elif (
-        seen.crashed and seen.flink.answered and draft.running.has_job and not (seen.flink.job or draft.ended)
-    ):
-        draft.fail("JobMissing", _unlisted(draft), stalled=draft.age(draft.job.update_time) > 60)
+    elif _is_unlisted(draft):
+        draft.fail("JobMissing", _why_unlisted(draft), stalled=draft.age(draft.job.update_time) > _LONG)
     elif seen.flink.exception:
         draft.fail("JobException", f"The job is failing: {seen.flink.exception}", stalled=False)
     if record.rolled_back:
@@ -79,12 +80,21 @@ def _report_trouble(draft: Draft) -> None:
     _await_health(draft)
 
 
-def _unlisted(draft: Draft) -> str:
-    """Flink lists no job whose restore failed: the JobManager exits, and under HA comes back idle."""
-    message = "The JobManager restarted and lists no job; see its previous log"
-    if draft.record.restore is None or draft.record.standing is not Standing.RESTORED:
-        return message
-    return f"{message}. It may have failed to restore from {draft.record.restore.path}. {REDEPLOY_HINT}"
+def _is_unlisted(draft: Draft) -> bool:
+    """Under HA, a JobManager that restarts after its job has ended, or failed to restore, stays idle."""
+    seen = draft.seen
+    if seen.shared or seen.flink.job or draft.ended or not (seen.flink.answered and draft.job.job_id):
+        return False
+    return seen.crashed or draft.age(draft.job.update_time) > draft.seconds("deployment.readiness.timeout")
+
+
+def _why_unlisted(draft: Draft) -> str:
+    message = "The JobManager lists no job; see its log, and its previous one."
+    if draft.record.standing is not Standing.RESTORED:
+        return f"{message} {REDEPLOY_HINT}"
+    if draft.record.restore is None:
+        return f"{message} Change restartNonce to start it again"
+    return f"{message} It may have failed to restore from {draft.record.restore.path}. {REDEPLOY_HINT}"
 
 
 def _await_health(draft: Draft) -> None:
@@ -99,7 +109,7 @@ def _await_health(draft: Draft) -> None:
             draft.again(min(max(1.0, draft.age(record.since) / 20), 15.0))
         return
     what = "the job to run" if seen.flink.answered else "the JobManager to answer"
-    silence = f" ({seen.flink.silence})" if seen.host is Host.SILENT and draft.age(since) > 60 else ""
+    silence = f" ({seen.flink.silence})" if seen.host is Host.SILENT and draft.age(since) > _LONG else ""
     draft.wait(
         what,
         f"See the pods' logs{silence}, then fix or revert the spec",
