@@ -15,7 +15,7 @@ _CLAIM_MODE_KEYS = ("execution.state-recovery.claim-mode", "execution.savepoint-
 
 @dataclass(frozen=True)
 class Submission:
-    """One run of an uploaded jar. Flink refuses a second run with the same `job_id`."""
+    """One run of an uploaded jar. Flink refuses the `job_id` of a live job, but may take an ended one's."""
 
     job_id: str
     entry_class: str | None = None

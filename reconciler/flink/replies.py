@@ -13,6 +13,8 @@ _NOT_ADDRESSABLE = "<checkpoint-not-externally-addressable>"
 
 @dataclass(frozen=True)
 class Job:
+    """`state` is RUNNING only if every task is. Flink says so as soon as it starts to look for slots."""
+
     id: str
     name: str
     state: str
@@ -25,11 +27,12 @@ class Job:
 
     @classmethod
     def parse(cls, body: Json) -> "Job":
-        end = body.get("end-time", -1)
+        end, tasks = body.get("end-time", -1), body["tasks"]
+        waiting = body["state"] == "RUNNING" and tasks["running"] + tasks["finished"] < tasks["total"]
         return cls(
             body["jid"],
             body["name"],
-            body["state"],
+            "CREATED" if waiting else body["state"],
             body["start-time"] / 1000,
             end / 1000 if end > 0 else None,
         )

@@ -156,7 +156,7 @@ class Rest:
         return await self._call(upload_request(jar, timeout), lambda b: str(b["filename"]).rpartition("/")[2])
 
     async def run_jar(self, jar_id: str, submission: Submission, timeout: float = SUBMISSION_TIMEOUT) -> bool:
-        """Whether this call submitted the job: False if the cluster already knows its id."""
+        """Whether this call submitted the job: False if the cluster refused its id as a duplicate."""
         try:
             await self._write("POST", f"/jars/{quote(jar_id)}/run", submission.body(), timeout=timeout)
         except FlinkRefused as error:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.flink import Checkpoints, Failure, Outcome, Progress
+from reconciler.flink import Checkpoints, Failure, Job, Outcome, Progress
 from reconciler.flink.traces import LIMIT, root_cause
 
 
@@ -12,6 +12,17 @@ def stats(history=(), **latest):
 
 def entry(number, path, **more):
     return {"id": number, "external_path": path, "is_savepoint": False, "trigger_timestamp": 5000, **more}
+
+
+@pytest.mark.parametrize(
+    ("running", "finished", "state"), [(0, 0, "CREATED"), (1, 0, "CREATED"), (1, 1, "RUNNING")]
+)
+def test_a_job_runs_only_once_all_its_tasks_do(running, finished, state):
+    tasks = {"total": 2, "running": running, "finished": finished}
+    assert (
+        Job.parse({"jid": "1", "name": "n", "state": "RUNNING", "start-time": 0, "tasks": tasks}).state
+        == state
+    )
 
 
 def test_the_latest_is_the_highest_id_of_any_role():

@@ -30,7 +30,7 @@ async def scripted_session(cluster, ns, scripted, tmp_path, release):
     jar = tmp_path / "job.jar"
     jar.write_bytes(bytes(600_000))
     await session_tour(stage, release, jar, lambda: remote.fail_savepoints() or "file:///x", remote.heal)
-    remote.assert_state_kept()
+    assert [start.source for start in remote.starts[:2]] == ["empty", "savepoint"]
     return stage
 
 

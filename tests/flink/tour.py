@@ -32,12 +32,13 @@ async def session_tour(stage: Stage, release: str, jar: Path, sabotage: Sabotage
     kept = await _snapshots(stage, first.job_id)
     await _rescale(stage, first.job_id)
     path = await _stop(stage, first.job_id)
-    assert not await rest.run_jar(jar_id, first)
 
     second = replace(first, job_id=new_id(), restore_path=path)
     assert await rest.run_jar(jar_id, second)
     await _restored_and_cancelled(stage, second.job_id, path)
     await _disposal(stage, kept)
+    # Under HA, an id is refused only while its job is live.
+    assert await rest.run_jar(jar_id, replace(first, restore_path=path))
     await rest.delete_jar(jar_id)
     await rest.delete_jar(jar_id)
 

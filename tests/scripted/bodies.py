@@ -71,11 +71,14 @@ def task_managers(manager: JobManager) -> Json:
 def job_summary(job: Job) -> Json:
     tasks = dict.fromkeys(_TASK_STATES.split(), 0)
     total = len(job.bounds) if job.has_graph else 0
-    tasks[job.state.lower() if job.state.lower() in tasks else "created"] = total
+    # The default scheduler calls a job RUNNING while its tasks still wait for a TaskManager.
+    scheduled = job.state == "CREATED" and not job.manager.adaptive
+    task_state = "scheduled" if scheduled else job.state.lower()
+    tasks[task_state if task_state in tasks else "created"] = total
     return {
         "jid": job.id,
         "name": job.program.name,
-        "state": job.state,
+        "state": "RUNNING" if scheduled else job.state,
         "start-time": _ms(job.started),
         "end-time": _ms(job.ended) if job.ended else -1,
         "duration": _ms((job.ended or time.time()) - job.started),

@@ -85,7 +85,10 @@ class JobManager:
         return task
 
     def knows(self, job_id: str) -> bool:
-        return job_id in self.jobs or (self._result_store, job_id) in self.world.job_results
+        """Under HA, Flink by default deletes the result of a job that has ended, and takes its id again."""
+        job = self.jobs.get(job_id)
+        remembered = job is not None and not (self.ha and job.ended)
+        return remembered or (self._result_store, job_id) in self.world.job_results
 
     async def submit(self, program: Program) -> None:
         job = self.jobs[program.job_id] = Job(self, program)

@@ -100,6 +100,10 @@ class Kubelet:
 
     async def _run_task_manager(self, pod: Pod) -> None:
         uid = pod.body["metadata"]["uid"]
+        if pod.site.starved:
+            await self._report(pod, statuses.unschedulable())
+        while pod.site.starved:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
         if await self._report(pod, statuses.running(pod.body), hold=True):
             pod.site.task_managers.add(uid)
             try:

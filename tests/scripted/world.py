@@ -84,6 +84,7 @@ class Site:
     savepoint_fate: str = "ok"
     checkpoints_fail: bool = False
     crashing: bool = False
+    starved: bool = False
 
     def fault_for(self, call: str) -> Fault | None:
         for fault in self.faults:
