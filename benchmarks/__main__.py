@@ -1,5 +1,6 @@
 """`python -m benchmarks [ROW...]`: measures the rows, keeps the results and prints the whole table."""
 
+import compileall
 import sys
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ STAGES = (
     (upgrade.real_pods, (upgrade.upgrade,)),
 )
 ROWS = [row.__name__ for _, rows in STAGES for row in rows]
+PACKAGES = ("reconciler", "desired", "diffing", "owners")
 PAGE = ROOT / "docs/benchmarks.md"
 
 
@@ -38,6 +40,8 @@ PAGE = ROOT / "docs/benchmarks.md"
 def main(rows, resources, repeats, passes, results, show, write_docs):
     """Run flink-reconciler and its peers side by side: the given rows, or all of them."""
     chosen = () if show else rows or ROWS
+    for package in PACKAGES:  # as pip does when it installs, which an editable install leaves out
+        compileall.compile_dir(ROOT / package, quiet=1)
     failed = []
     for stage, its_rows in STAGES:
         if wanted := [row for row in its_rows if row.__name__ in chosen]:

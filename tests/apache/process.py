@@ -45,7 +45,11 @@ class ApacheOperator:
     ) -> None:
         self._port = free_port()
         self._directory = Path(tempfile.mkdtemp(prefix="apache-", dir=cluster.directory))
-        own = {f"{_OPTION}watched.namespaces": ns, f"{_OPTION}health.probe.port": str(self._port)}
+        own = {
+            f"{_OPTION}watched.namespaces": ns,
+            f"{_OPTION}health.probe.port": str(self._port),
+            "$internal.deployment.config-dir": str(self._directory),  # in its image, /opt/flink/conf
+        }
         self._configure(HELM | own | dict(config or {}))
         java = ["java", f"-Djava.io.tmpdir={self._directory}", "-cp", os.pathsep.join(map(str, release.jars))]
         if isinstance(cluster, Node):
