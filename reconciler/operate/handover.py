@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 
 from desired import marks
 from desired.kinds import BLUE_GREEN, DEPLOYMENT, MINI_CLUSTER, SESSION_JOB, SNAPSHOT, Json, Key
-from desired.settings import session_defaults
-from desired.status import foreign, record_of, running_spec
+from desired.status import foreign, record_of
 from diffing.handover import adopted, at_rest, obstacle, released
 from owners.collisions import collision
 from owners.handover import Patches, adoption_patches, release_patches
 from owners.references import owned_by
 from reconciler.kube import CHILDREN
 from reconciler.operate.conditions import safe
+from reconciler.operate.session_job.home import home_of
 from reconciler.operate.step import Action, Controller, Event, Patch, Step
 from reconciler.operate.world import World
 
@@ -63,7 +63,7 @@ async def observe(world: World, resource: Json) -> Seen:
         return Seen()
     if wanted and notes.get(_ADOPTED):
         return Seen(wanted, contested=True)
-    return Seen(wanted, False, _defaults(world, resource), await _objects(world, resource))
+    return Seen(wanted, False, await _defaults(world, resource), await _objects(world, resource))
 
 
 async def act(world: World, resource: Json, action: Action) -> None:
@@ -138,14 +138,10 @@ def _wanted(world: World, resource: Json) -> bool:
     return world.options.adopt
 
 
-def _defaults(world: World, resource: Json) -> Mapping[str, str]:
-    if resource["kind"] != SESSION_JOB:
-        return world.defaults(resource)
-    name = (resource.get("spec") or {}).get("deploymentName", "")
-    cluster = world.cache.get(DEPLOYMENT, resource["metadata"]["namespace"], name)
-    if cluster is None:
-        return world.defaults(resource)
-    return session_defaults(world.defaults(cluster), running_spec(cluster) or cluster.get("spec") or {})
+async def _defaults(world: World, resource: Json) -> Mapping[str, str]:
+    if resource["kind"] == SESSION_JOB:
+        return (await home_of(world, resource)).defaults
+    return world.defaults(resource)
 
 
 async def _objects(world: World, resource: Json) -> list[Json]:
