@@ -20,11 +20,6 @@ _CHECKPOINT_KEY = re.compile(r"checkpointID-(\d+)")
 _GRAPH_PREFIXES = ("jobGraph-", "executionPlan-")
 
 
-def ha_selector(name: str) -> str:
-    """A label selector that finds a cluster's HA maps, among others: filter with `is_ha_map`."""
-    return f"app={name},type={HA_TYPE}"
-
-
 def is_ha_map(obj: Json, name: str) -> bool:
     """Whether this is the cluster map, or a per-job map, of the Flink cluster `name`."""
     suffix = _suffix(obj, name)

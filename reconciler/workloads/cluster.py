@@ -70,6 +70,12 @@ class Cluster:
     def jar(self) -> str:
         return (self.job and self.job.jar_uri) or ""
 
+    @property
+    def jar_path(self) -> str:
+        """Where the jar is in the pod's file system; empty if it is elsewhere."""
+        match = re.fullmatch(r"(?:local:|file:)?/+(.*)", self.jar)
+        return f"/{match[1]}" if match else ""
+
     def requirements(self, role: str) -> Resources:
         spec = DeploymentSpec.of(self.spec)
         return (spec.job_manager if role == "jobmanager" else spec.task_manager).requirements

@@ -1,7 +1,5 @@
 """Command lines that start a job's own JobManager outside native mode, and how they find its jar."""
 
-from urllib.parse import urlsplit
-
 from desired.flink_keys import IGNORE_UNCLAIMED, JOB_ID
 from desired.values import format_list
 from reconciler.workloads.cluster import Cluster
@@ -31,13 +29,11 @@ def jar_keys(cluster: Cluster) -> dict[str, str | None]:
     jar = cluster.jar
     if not jar:
         return {}
-    path = urlsplit(jar).path
-    url = f"file://{path}" if _is_local(jar) else jar
+    path = cluster.jar_path
+    url = f"file://{path}" if path else jar
     own = (jar, url, f"file:{path}")
     others = [entry for entry in cluster.settings.strings("pipeline.classpaths") if entry not in own]
-    found = _fetched_jar(cluster) or (
-        _is_local(jar) and path.startswith(_USRLIB) and not _main_class(cluster)
-    )
+    found = _fetched_jar(cluster) or (path.startswith(_USRLIB) and not _main_class(cluster))
     return {
         "pipeline.classpaths": format_list(others if found else [*others, url]) or None,
         "pipeline.jars": None,
@@ -57,12 +53,8 @@ def _own_args(cluster: Cluster) -> list[str]:
 def _fetched_jar(cluster: Cluster) -> str:
     """The jar, if it goes in `--jars` (Flink 1.19): to download it, or to read its manifest."""
     jar = cluster.jar
-    return jar if cluster.version >= (1, 19) and not (_is_local(jar) and _main_class(cluster)) else ""
+    return jar if cluster.version >= (1, 19) and not (cluster.jar_path and _main_class(cluster)) else ""
 
 
 def _main_class(cluster: Cluster) -> str:
     return cluster.option("$internal.application.main")
-
-
-def _is_local(jar: str) -> bool:
-    return urlsplit(jar).scheme in ("local", "file", "")

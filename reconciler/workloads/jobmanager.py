@@ -45,7 +45,5 @@ def _startup_probe(cluster: Cluster) -> Json:
 def _mount_artifacts(pod: Pod, cluster: Cluster) -> None:
     """A writable place for jars that Flink fetches, unless it would hide the job's own."""
     directory = cluster.option("user.artifacts.base-dir", default="/opt/flink/artifacts").rstrip("/")
-    scheme, _, path = cluster.jar.partition(":")
-    baked_in = scheme in ("local", "file") and f"/{path.lstrip('/')}".startswith(f"{directory}/")
-    if not baked_in and directory != "/opt/flink/usrlib":
+    if not cluster.jar_path.startswith(f"{directory}/") and directory != "/opt/flink/usrlib":
         pod.mount("user-artifacts-volume", directory, {"emptyDir": {}})
