@@ -1,6 +1,7 @@
 """The configuration that Flink is given: defaults, then flinkConfiguration, then the spec's own fields.
 
-What differs from one launch to the next (job id, restore path, job result store) is added by the caller.
+The caller adds what differs from one launch to the next (job id, restore path, job result store),
+and the job's arguments, whose quoting depends on where they are written.
 """
 
 import math
@@ -51,7 +52,7 @@ def effective_config(key: Key, spec: Json, defaults: Mapping[str, str], version:
         version = cluster.version
         config = _cluster_defaults(key, cluster, settings) | own | _cluster(key, cluster, settings)
         if cluster.job:
-            config |= _job(cluster.job, parallelism(spec, settings)) | _application(cluster.job, version)
+            config |= _job(cluster.job, parallelism(spec, settings)) | _application(cluster.job)
         if isinstance(cluster, DeploymentSpec):
             config |= _deployment(cluster)
     return {flink_keys.spelling(name, version): text for name, text in config.items()}
@@ -100,13 +101,11 @@ def _job(job: JobSpec, default_parallelism: int) -> Config:
     return config
 
 
-def _application(job: JobSpec, version: Version) -> Config:
+def _application(job: JobSpec) -> Config:
     # The JobManager must outlive its job, or nobody could ask how the job ended and where its state is.
     config = {"execution.shutdown-on-application-finish": "false"}
     if job.entry_class:
         config["$internal.application.main"] = job.entry_class
-    if job.args:
-        config["$internal.application.program-args"] = format_list(job.args, standard_yaml=version >= (2, 0))
     return config
 
 

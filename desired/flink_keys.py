@@ -69,7 +69,7 @@ _DEFAULTS: dict[Type, dict[str, str | None]] = {
         "execution.checkpointing.timeout": "10 min",
         "execution.checkpointing.min-pause": "0 ms",
         "execution.checkpointing.interval-during-backlog": None,
-        "execution.checkpointing.aligned-checkpoint-timeout": "0 ms",
+        "execution.checkpointing.aligned-checkpoint-timeout": None,
         "high-availability.kubernetes.leader-election.lease-duration": "15 s",
         "high-availability.kubernetes.leader-election.renew-deadline": "15 s",
         "high-availability.kubernetes.leader-election.retry-period": "5 s",

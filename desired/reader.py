@@ -74,6 +74,7 @@ class Reader:
             tuple(whole.problems),
             tuple(whole.warnings),
             frozenset(whole.rejected),
+            committed=files.commit is not None,
         )
 
 

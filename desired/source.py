@@ -67,6 +67,8 @@ class Snapshot:
     warnings: tuple[Problem, ...] = ()
     # Resources that the source declares, but that a problem keeps out of `manifests`.
     rejected: frozenset[Key] = frozenset()
+    # Whether the revision is a git commit, and not a hash of the contents.
+    committed: bool = False
 
     @property
     def partial(self) -> bool:

@@ -1,6 +1,5 @@
 """The types of configuration values, and how Flink reads each from text."""
 
-import json
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -79,10 +78,8 @@ def parse_map(text: str) -> dict[str, str]:
     return {pair[0]: pair[1] for pair in pairs}
 
 
-def format_list(items: Iterable[str], *, standard_yaml: bool = False) -> str:
+def format_list(items: Iterable[str]) -> str:
     """Text that Flink reads back as exactly these items."""
-    if standard_yaml:
-        return json.dumps(list(items), ensure_ascii=False)
     return ";".join(_quoted(item, ";") for item in items)
 
 

@@ -99,10 +99,14 @@ class _Builder:
             self.anchors[event.anchor] = value
         if top.key is _NO_KEY and type(top.value) is dict:
             self._key(top, _MERGE if text == "<<" and not event.style else value, event)
-            return
-        if type(value) is not str and value is not None and event.tag is None:
-            self._note_retyping(text, value, event)
-        self._add(top, value, event)
+        elif type(value) is str and type(top.key) is str:
+            # Most of every file.
+            top.value[top.key] = value
+            top.key = _NO_KEY
+        else:
+            if type(value) is not str and value is not None and event.tag is None:
+                self._note_retyping(text, value, event)
+            self._add(top, value, event)
 
     def alias(self, event: Any) -> None:
         if event.anchor not in self.anchors:

@@ -74,7 +74,6 @@ spec:
               restartNonce:
                 type: integer
               flinkConfiguration:
-                type: object
                 x-kubernetes-preserve-unknown-fields: true
               image:
                 type: string
@@ -362,7 +361,6 @@ spec:
               restartNonce:
                 type: integer
               flinkConfiguration:
-                type: object
                 x-kubernetes-preserve-unknown-fields: true
               image:
                 type: string
@@ -619,7 +617,6 @@ spec:
                       restartNonce:
                         type: integer
                       flinkConfiguration:
-                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                       image:
                         type: string
@@ -891,7 +888,6 @@ spec:
               restartNonce:
                 type: integer
               flinkConfiguration:
-                type: object
                 x-kubernetes-preserve-unknown-fields: true
               deploymentName:
                 type: string
