@@ -7,12 +7,12 @@ the queue and the workers that real resources use.
 import time
 from dataclasses import dataclass
 
-from desired.canary import canary_of
+from desired.canary import LABEL, canary_of
 from desired.defaults import Defaults
 from desired.kinds import KINDS, Json, Key
 from desired.options import PREFIX
 from desired.settings import settings_of
-from desired.status import foreign
+from desired.status import reconciled_spec
 from reconciler import metrics
 from reconciler.audit import Auditor
 from reconciler.kube import Cache, Kube
@@ -20,6 +20,9 @@ from reconciler.queue import WorkQueue
 
 _TIMEOUT = f"{PREFIX}health.canary.resource.timeout"
 _SHORTEST_TIMEOUT = 1.0
+_MISPLACED = (
+    f"this resource has been deployed, so it is no canary; it is not reconciled until {LABEL} is removed"
+)
 
 
 @dataclass
@@ -88,13 +91,19 @@ class Canaries:
         return max(seconds or 0, _SHORTEST_TIMEOUT)
 
     def _warn(self, resource: Json) -> None:
-        if (canary := canary_of(resource)) and canary.warning:
+        canary = canary_of(resource)
+        if canary and (warning := _MISPLACED if _is_deployed(resource) else canary.warning):
             # Every probe makes a new generation, and the warning would be repeated for each.
             ageless = resource | {"metadata": resource["metadata"] | {"generation": 0}}
-            self._auditor.event(ageless, "Canary", canary.warning, warning=True)
+            self._auditor.event(ageless, "Canary", warning, warning=True)
 
 
 def _is_probed(resource: Json) -> bool:
     canary = canary_of(resource)
     leaving = "deletionTimestamp" in resource["metadata"]
-    return bool(canary and canary.supported) and not leaving and not foreign(resource)
+    return bool(canary and canary.supported) and not leaving and not _is_deployed(resource)
+
+
+def _is_deployed(resource: Json) -> bool:
+    """Probing it would restart its job as soon as the label is taken off."""
+    return reconciled_spec(resource) is not None

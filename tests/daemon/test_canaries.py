@@ -7,7 +7,7 @@ import socket
 from desired.kinds import BLUE_GREEN, DEPLOYMENT, MINI_CLUSTER, SESSION_JOB, SNAPSHOT
 from desired.marks import CANARY
 from reconciler.operate import Options
-from tests.daemon.support import canary, canary_timeout, metric, registered
+from tests.daemon.support import canary, canary_timeout, is_stable, metric, registered
 from tests.harness.manifests import application, blue_green, snapshot
 
 
@@ -36,6 +36,17 @@ def test_each_kind_of_canary_behaves_as_its_row_says(cluster, ns, daemon, eventu
     assert [cluster.get(each["kind"], ns, each["metadata"]["name"]) for each in refused] == refused
     assert cluster.names(DEPLOYMENT, ns) == {"deployment"}
     assert not cluster.children(ns)
+
+
+def test_the_label_on_a_deployed_job_gets_a_warning_and_no_probe(cluster, ns, daemon, scripted, eventually):
+    daemon(env=scripted.env)
+    cluster.create(application("a", ns))
+    eventually(lambda: is_stable(cluster, ns, "a"))
+
+    cluster.patch(DEPLOYMENT, ns, "a", {"metadata": {"labels": {CANARY: "true"}}})
+
+    eventually(lambda: any("it is no canary" in event["message"] for event in cluster.events(ns, "a")))
+    assert cluster.get(DEPLOYMENT, ns, "a")["metadata"]["generation"] == 1
 
 
 def test_blocked_workers_fail_healthz_through_the_canary_until_they_are_free(
