@@ -20,6 +20,7 @@ def environment(kubeconfig: Path, extra: Mapping[str, object] | None = None) -> 
     """Ours, without anything that could lead the product to the developer's own cluster."""
     foreign = ("FLINK_RECONCILER_", "KUBERNETES_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile the source again
     added = {"KUBECONFIG": kubeconfig, "PYTHONUNBUFFERED": 1, **(extra or {})}
     return kept | {name: str(value) for name, value in added.items()}
 
