@@ -7,9 +7,10 @@ the queue and the workers that real resources use.
 import time
 from dataclasses import dataclass
 
-from desired.canary import LABEL, canary_of
+from desired.canary import canary_of
 from desired.defaults import Defaults
 from desired.kinds import KINDS, Json, Key
+from desired.marks import CANARY
 from desired.options import PREFIX
 from desired.settings import settings_of
 from desired.status import reconciled_spec
@@ -21,7 +22,7 @@ from reconciler.queue import WorkQueue
 _TIMEOUT = f"{PREFIX}health.canary.resource.timeout"
 _SHORTEST_TIMEOUT = 1.0
 _MISPLACED = (
-    f"this resource has been deployed, so it is no canary; it is not reconciled until {LABEL} is removed"
+    f"this resource has been deployed, so it is no canary; it is not reconciled until {CANARY} is removed"
 )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from desired.kinds import Json
+from desired.kinds import SNAPSHOT, Json
 from reconciler.kube.slim import slim
 
 Subscriber = Callable[[Json | None, Json | None], None]
@@ -73,6 +73,9 @@ class Store:
 
 
 def _app_of(obj: Json | None) -> str | None:
+    """A snapshot goes by the job that it refers to, since users label theirs as they please."""
+    if obj and obj["kind"] == SNAPSHOT:
+        return ((obj.get("spec") or {}).get("jobReference") or {}).get("name")
     return (obj["metadata"].get("labels") or {}).get("app") if obj else None
 
 

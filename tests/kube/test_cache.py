@@ -6,11 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import pytest
 
 from desired.crds import crds
+from desired.kinds import SNAPSHOT
 from reconciler.kube import Cache, connect
 from reconciler.kube.reflector import Timing
 from reconciler.kube.selectors import Selector
 from tests.harness.client import ApiError
-from tests.harness.manifests import application, edited
+from tests.harness.manifests import application, edited, snapshot
 from tests.harness.namespaces import namespace
 from tests.kube.relay import Relay, kubeconfig
 from tests.kube.support import config_map, labelled, running, until
@@ -65,6 +66,15 @@ async def test_it_holds_flinks_objects_and_no_others(kube, cluster, ns):
         ("watched", True, True),
         ("listed", True, False),
     ]
+
+
+async def test_snapshots_are_found_by_their_job(kube, cluster, ns):
+    cluster.create(labelled(snapshot("first", ns, of="a"), {"app": "b"}))
+    cluster.create(snapshot("second", ns, of="b"))
+    cache = Cache(kube, [ns])
+
+    async with watching(cache, SNAPSHOT):
+        assert [names(cache.by_app(SNAPSHOT, ns, job)) for job in "ab"] == [{"first"}, {"second"}]
 
 
 async def test_namespaces_narrow_everything_and_the_selector_only_flink_resources(kube, cluster, ns):
