@@ -12,6 +12,13 @@ MEANINGS = {
     "ROLLED_BACK": "The last stable spec runs in place of the current one",
     "FAILED": "The resource needs attention",
     "DELETING": "The resource is being deleted",
+    "INITIALIZING_BLUE": "No colour is deployed yet",
+    "TRANSITIONING_TO_BLUE": "Blue is starting",
+    "TRANSITIONING_TO_GREEN": "Green is starting",
+    "ACTIVE_BLUE": "Blue is in service",
+    "ACTIVE_GREEN": "Green is in service",
+    "SAVEPOINTING_BLUE": "Blue takes the savepoint that green will start from",
+    "SAVEPOINTING_GREEN": "Green takes the savepoint that blue will start from",
 }
 
 

@@ -1,0 +1,31 @@
+"""The controller of FlinkBlueGreenDeployment."""
+
+from collections.abc import Iterator
+
+from desired.kinds import BLUE_GREEN, DEPLOYMENT, Json, Key
+from owners.references import owners_of
+from reconciler.kube import Cache
+from reconciler.operate.blue_green.decide import decide
+from reconciler.operate.blue_green.draft import TakeSavepoint
+from reconciler.operate.blue_green.observe import observe, rest_of
+from reconciler.operate.step import Action, Controller
+from reconciler.operate.world import World
+from reconciler.queue import aside
+
+
+async def act(world: World, resource: Json, action: Action) -> None:
+    assert isinstance(action, TakeSavepoint)
+    rest, job_id = rest_of(world, action.child), action.child["status"]["jobStatus"]["jobId"]
+    assert rest is not None
+    async with aside():
+        await rest.savepoint(job_id, action.trigger_id, action.directory, format_type=action.format_type)
+
+
+def wakes(cache: Cache, old: Json | None, new: Json | None) -> Iterator[Key]:
+    obj = new or old or {}
+    if obj["kind"] in {DEPLOYMENT, "Ingress"}:
+        parents = (owner["name"] for owner in owners_of(obj) if owner["kind"] == BLUE_GREEN)
+        yield from (Key(BLUE_GREEN, obj["metadata"]["namespace"], name) for name in parents)
+
+
+CONTROLLER = Controller(observe, decide, act, wakes)
