@@ -55,6 +55,16 @@ class RestorePoint(Stored):
     checkpoint_id: int | None = None
 
 
+class SnapshotRequest(Stored):
+    """A FlinkStateSnapshot that is to be created."""
+
+    name: str
+    type: str  # savepoint or checkpoint
+    trigger: str  # MANUAL, PERIODIC or UPGRADE
+    nonce: int | None = None
+    path: str | None = None  # of a savepoint that exists already
+
+
 class Versioned(Stored):
     version: int = RECORD_VERSION
 
@@ -91,3 +101,4 @@ class JobRecord(Versioned):
     checkpoint_nonce: int | None = None
     periodic_savepoint_at: int | None = None
     periodic_checkpoint_at: int | None = None
+    snapshot_requests: list[SnapshotRequest] | None = None  # until their resources have been seen

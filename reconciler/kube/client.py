@@ -99,9 +99,10 @@ class Kube:
         )
         return aclosing(self.transport.stream(api_of(kind).path(namespace) + query, idle=1.5 * seconds))
 
-    async def create(self, obj: Json) -> Json:
+    async def create(self, obj: Json, *, dry_run: bool = False) -> Json:
         api = await self.discover(obj["apiVersion"], obj["kind"])
-        return await self._request("POST", api.path(obj["metadata"].get("namespace")) + _WRITE, api, obj)
+        path = api.path(obj["metadata"].get("namespace")) + _WRITE + "&dryRun=All" * dry_run
+        return await self._request("POST", path, api, obj)
 
     async def replace(self, obj: Json) -> Json:
         return await self._put(obj, "")

@@ -2,13 +2,17 @@
 
 from typing import Any
 
-from desired.kinds import DEPLOYMENT, MINI_CLUSTER, SESSION_JOB
+from desired.kinds import BLUE_GREEN, DEPLOYMENT, MINI_CLUSTER, SESSION_JOB, SNAPSHOT
+from reconciler.operate.blue_green import controller as blue_green
 from reconciler.operate.cluster import controller as cluster
 from reconciler.operate.session_job import controller as session_job
+from reconciler.operate.snapshot import controller as snapshot
 from reconciler.operate.step import Controller
 
 CONTROLLERS: dict[str, Controller[Any]] = {
     DEPLOYMENT: cluster.CONTROLLER,
     MINI_CLUSTER: cluster.CONTROLLER,
+    BLUE_GREEN: blue_green.CONTROLLER,
     SESSION_JOB: session_job.CONTROLLER,
+    SNAPSHOT: snapshot.CONTROLLER,
 }

@@ -1,9 +1,7 @@
 """Look at a resource's own cluster."""
 
-import asyncio
 import secrets
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -14,15 +12,16 @@ from desired.record import Phase
 from desired.status import record_of
 from diffing.facts import Side, running_side
 from owners import ha
-from owners.collisions import collision
 from reconciler.kube import Forbidden
 from reconciler.operate.cluster import pods
-from reconciler.operate.cluster.children import Children, cached_children, live_children, rendered
+from reconciler.operate.cluster.children import Children, cached_children, live_children
 from reconciler.operate.cluster.figures import figures
+from reconciler.operate.cluster.preflight import Preflight, preflight
 from reconciler.operate.cluster.repairs import adoptions, repairs
 from reconciler.operate.cluster.tenants import tenants
 from reconciler.operate.conditions import Note
 from reconciler.operate.findings import findings
+from reconciler.operate.history import history_of
 from reconciler.operate.lifecycle.observed import Ha, Host, Observed, Probe
 from reconciler.operate.lifecycle.probe import probe
 from reconciler.operate.world import World
@@ -43,13 +42,14 @@ async def observe(world: World, resource: Json) -> Observed:
     if running and host is Host.SILENT and phase in {Phase.DEPLOYED, Phase.STOPPING}:
         flink = await probe(world.rest(key, running.settings), resource, running, memory)
         host = Host.READY if flink.answered else host
-    in_the_way = None if problems else await _collision(world, children, phase, running, defaults)
+    target = Side(key, resource.get("spec") or {}, defaults)
+    checked = Preflight(problems) if problems else await preflight(world, children, phase, running, target)
     jobmanager = children.jobmanager
     deployed = running is not None and phase is Phase.DEPLOYED and host is not Host.MISSING
     return Observed(
         fresh_id=secrets.token_hex(16),
         defaults=defaults,
-        problems=problems,
+        problems=checked.problems,
         warnings=warnings,
         host=host,
         trouble=trouble,
@@ -63,12 +63,13 @@ async def observe(world: World, resource: Json) -> Observed:
         and not all(map(children.made_pod, children.pods)),
         crashed=any(map(pods.has_crashed, children.jobmanager_pods)),
         gone=not children.own_deployments and (not children.pods or children.name_is_taken),
-        collision=in_the_way,
+        collision=checked.collision,
         released=memory.orphaned or children.name_is_taken,
         failure=memory.failure,
         adoptions=adoptions(children),
         repairs=repairs(world.cache, children, running) if running and deployed else (),
         reported=figures(resource, running, host, flink),
+        snapshots=history_of(world.cache, resource),
         tenants=tenants(world.cache, key) if running and not running.has_job else (),
         no_slot=world.budget.refusal(key),
     )
@@ -118,31 +119,6 @@ async def _trouble(world: World, deployments: list[Json], members: list[Json]) -
                     pod, await world.kube.list("Event", metadata["namespace"], fields=about)
                 )
     return None
-
-
-async def _collision(
-    world: World, children: Children, phase: Phase, running: Side | None, defaults: Mapping[str, str]
-) -> str | None:
-    """Checked before a job is stopped, and again before anything is created."""
-    resource = children.resource
-    target = Side(Key.of(resource), resource.get("spec") or {}, defaults)
-    about_to_start = phase is Phase.STOPPED or (phase is Phase.CLEARING and not children.pods)
-    changed = phase is Phase.DEPLOYED and running is not None and running.spec != target.spec
-    if target.suspended or "deletionTimestamp" in resource["metadata"] or not (about_to_start or changed):
-        return None
-    keys = [Key.of(obj) for obj in rendered(resource, target)]
-    if target.spec.get("ingress") and running is None:
-        keys.append(Key("Ingress", *target.key[1:]))
-    cached = {key: world.cache.get(*key) for key in keys}
-    # A stranger's object need not have the labels that we watch.
-    unknown = [key for key, obj in cached.items() if obj is None or not children.owns(obj)]
-    existing = await asyncio.gather(*(world.kube.get(*key) for key in unknown))
-    leftovers = [
-        obj for obj in ha.ha_maps(children.config_maps, children.name) if obj not in children.ha_maps
-    ]
-    return collision(
-        resource, [*children.own_deployments, *existing, *(leftovers if target.settings.ha else ())]
-    )
 
 
 def _ha(children: Children) -> Ha:

@@ -42,17 +42,11 @@ def _drifted(wanted: Json, existing: Json) -> Json:
     if wanted["kind"] != "Service":
         return {}
     fields = {"selector": want["selector"], "type": want.get("type", "ClusterIP"), "ports": want["ports"]}
-    same = all(fields[name] == have.get(name) for name in ("selector", "type")) and _ports(want) == _ports(
-        have
-    )
-    return {} if same else fields
-
-
-def _ports(spec: Json) -> set[tuple[object, ...]]:
-    return {
-        (port.get("name"), port["port"], port.get("targetPort", port["port"]))
-        for port in spec.get("ports", ())
-    }
+    routed = all(fields[name] == have.get(name) for name in ("selector", "type"))
+    served = {port.get("name"): port for port in have.get("ports", ())}
+    # What we leave open is not ours to reset: on the host's network, Flink sets the target port itself.
+    same_ports = all(port.items() <= served.get(port.get("name"), {}).items() for port in want["ports"])
+    return {} if routed and same_ports else fields
 
 
 def _set(existing: Json, fields: Json) -> Patch:

@@ -11,7 +11,7 @@ from reconciler.operate.lifecycle.observed import Observed
 from reconciler.operate.lifecycle.present import present
 from reconciler.operate.lifecycle.recovery import recovery, rollback
 from reconciler.operate.lifecycle.scaling import rescale
-from reconciler.operate.lifecycle.snapshots import request_snapshots
+from reconciler.operate.lifecycle.snapshots import keep_snapshots, request_snapshots
 from reconciler.operate.lifecycle.starting import starting, stopped
 from reconciler.operate.lifecycle.stopping import clearing, stopping, take_up
 from reconciler.operate.lifecycle.track import track
@@ -38,6 +38,7 @@ def decide(resource: Json, seen: Observed, now: float) -> Step:
     elif goal:
         _advance(draft, goal)
     if not deleted:
+        keep_snapshots(draft)
         draft.actions[:0] = seen.adoptions
         draft.finalizer = needs_finalizer(draft)
     return present(draft)

@@ -7,6 +7,7 @@ from enum import StrEnum
 from desired.kinds import Json
 from reconciler.flink.replies import Bounds, Checkpoints, Job, Outcome, Version
 from reconciler.operate.conditions import Note
+from reconciler.operate.history import History
 from reconciler.operate.step import Action, Failure
 
 
@@ -83,6 +84,7 @@ class Observed:
     repairs: tuple[Action, ...] = ()  # due while deployed
     reported: Json = field(default_factory=dict)  # the status fields that are the kind's own
 
+    snapshots: History = field(default_factory=History)
     tenants: tuple[Tenant, ...] = ()
     shared: bool = False  # the job runs on a session cluster
     evicted: bool = False  # that cluster is about to restart

@@ -106,7 +106,9 @@ def _name_job(draft: Draft, side: Side, way: Route) -> None:
     if way.restore is not Restore.LAST_STATE:
         draft.set_restore(way.point, Standing.RESTORED)
         if not in_flight:
-            job.job_id = side.settings.get(_JOB_ID) or draft.seen.fresh_id
+            # A session cluster still lists the last run, so a fixed id would pass for the new one.
+            fixed = None if draft.seen.shared else side.settings.get(_JOB_ID)
+            job.job_id = fixed or draft.seen.fresh_id
     job.start_time = None
     draft.set_job_state("RECONCILING")
     job.update_time = str(draft.millis)

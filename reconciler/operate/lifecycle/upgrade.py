@@ -5,6 +5,7 @@ from diffing.route import Route, route
 from reconciler.operate.lifecycle.draft import Draft
 from reconciler.operate.lifecycle.goal import Goal
 from reconciler.operate.lifecycle.observed import Host
+from reconciler.operate.lifecycle.snapshots import awaits_savepoint
 from reconciler.operate.lifecycle.stopping import begin, pausing
 
 # How long a JobManager may be silent before a savepoint upgrade falls back to its HA metadata.
@@ -43,7 +44,7 @@ def _possible(draft: Draft, goal: Goal, way: Route) -> bool:
     elif _passing_silence(draft, goal, way):
         draft.wait_to_begin("the JobManager to answer", "See its log")
     else:
-        return True
+        return not awaits_savepoint(draft)
     return False
 
 

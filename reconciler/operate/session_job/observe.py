@@ -8,10 +8,14 @@ from desired.status import record_of
 from diffing.facts import Side, running_side
 from reconciler.operate.conditions import Note
 from reconciler.operate.findings import findings
+from reconciler.operate.history import history_of
 from reconciler.operate.lifecycle.observed import Host, Observed, Probe
 from reconciler.operate.lifecycle.probe import probe
 from reconciler.operate.session_job.home import home_of
+from reconciler.operate.session_job.jar import jar_problems
 from reconciler.operate.world import World
+
+_SAVEPOINT_ON_DELETION = "kubernetes.operator.job.savepoint-on-deletion"
 
 
 async def observe(world: World, resource: Json) -> Observed:
@@ -19,12 +23,17 @@ async def observe(world: World, resource: Json) -> Observed:
     phase = record_of(resource).get("phase", Phase.STOPPED)
     running = running_side(resource, home.defaults)
     problems, warnings = findings(resource, world.defaults(home.resource or resource), home.spec)
+    target = Side(key, resource.get("spec") or {}, home.defaults)
+    deleted = "deletionTimestamp" in resource["metadata"]
+    if running and phase == Phase.DEPLOYED and not (problems or deleted):
+        problems = await jar_problems(running, target, memory)
     flink = Probe()
     if home.host is Host.SILENT:
-        side = running or Side(key, resource.get("spec") or {}, home.defaults)
-        flink = await probe(home.rest(world), resource, side, memory, shared=True)
+        flink = await probe(home.rest(world), resource, running or target, memory, shared=True)
     host = Host.READY if flink.answered else home.host
     homeless = home.ending and host is Host.MISSING
+    # Otherwise a cluster that cannot start and the jobs deleted with it would wait for each other.
+    hopeless = home.ending and host is Host.ERROR and not target.settings.flag(_SAVEPOINT_ON_DELETION)
     return Observed(
         fresh_id=secrets.token_hex(16),
         defaults=home.defaults,
@@ -36,8 +45,9 @@ async def observe(world: World, resource: Json) -> Observed:
         launched=flink.job is not None,
         vanished=phase == Phase.DEPLOYED and flink.answered and flink.job is None,
         gone=homeless or (flink.answered and (flink.job is None or flink.job.terminal)),
-        released=memory.orphaned or homeless,
+        released=memory.orphaned or homeless or hopeless,
         failure=memory.failure,
+        snapshots=history_of(world.cache, resource),
         shared=True,
         evicted=home.phase is Phase.STOPPING,
         no_host=home.closed(flink.answered),

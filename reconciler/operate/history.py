@@ -1,0 +1,103 @@
+"""A job's FlinkStateSnapshots, in the terms that the job's controller and theirs share."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from desired import marks
+from desired.kinds import SNAPSHOT, Json, Key
+from owners.prune import parent_of
+from reconciler.kube import Cache
+
+# Apache's labels.
+TYPE = "snapshot.type"
+TRIGGER = "snapshot.trigger-type"
+STATE = "snapshot.state"
+JOB_KIND = "job-reference.kind"
+JOB_NAME = "job-reference.name"
+
+NONCE = "flink-reconciler/trigger-nonce"
+
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
+
+
+class State(StrEnum):
+    PENDING = "TRIGGER_PENDING"
+    IN_PROGRESS = "IN_PROGRESS"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    ABANDONED = "ABANDONED"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One snapshot resource."""
+
+    resource: Json
+
+    @property
+    def name(self) -> str:
+        return Key.of(self.resource).name
+
+    @property
+    def status(self) -> Json:
+        return self.resource.get("status") or {}
+
+    @property
+    def state(self) -> str:
+        return self.status.get("state") or State.PENDING
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in {State.PENDING, State.IN_PROGRESS}
+
+    @property
+    def savepoint(self) -> Json | None:
+        """Its `spec.savepoint`; None for a checkpoint, whatever the spec was edited to afterwards."""
+        taken_as_checkpoint = (self.status.get("reconciler") or {}).get("checkpoint")
+        return None if taken_as_checkpoint else (self.resource.get("spec") or {}).get("savepoint")
+
+    @property
+    def trigger(self) -> str:
+        return marks.labels(self.resource).get(TRIGGER, "MANUAL")
+
+    @property
+    def path(self) -> str | None:
+        return self.status.get("path") if self.state == State.COMPLETED else None
+
+    @property
+    def deleted(self) -> bool:
+        return "deletionTimestamp" in self.resource["metadata"]
+
+    @property
+    def time(self) -> float:
+        return epoch(self.status.get("resultTimestamp") or self.resource["metadata"]["creationTimestamp"])
+
+
+@dataclass(frozen=True)
+class History:
+    entries: tuple[Entry, ...] = ()  # the newest first
+    selected_by: dict[str, str] = field(default_factory=dict)  # the job's labels that `--selector` reads
+
+
+def history_of(cache: Cache, job: Json) -> History:
+    entries = sorted(map(Entry, snapshots_of(cache, Key.of(job))), key=lambda e: (-e.time, e.name))
+    words = re.findall(r"[-\w./]+", cache.selector or "")
+    return History(tuple(entries), {key: value for key, value in marks.labels(job).items() if key in words})
+
+
+def snapshots_of(cache: Cache, job: Key) -> list[Json]:
+    return [each for each in cache.list(SNAPSHOT, job.namespace) if parent_of(each) == job]
+
+
+def labels_for(job: Key | None, *, savepoint: bool, trigger: str) -> dict[str, str]:
+    labels = {TYPE: "SAVEPOINT" if savepoint else "CHECKPOINT", TRIGGER: trigger}
+    # A session job's name may be too long for a label.
+    if job and _LABEL_VALUE.fullmatch(job.name):
+        labels |= {JOB_KIND: job.kind, JOB_NAME: job.name}
+    return labels
+
+
+def epoch(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()

@@ -1,0 +1,39 @@
+"""Try a new jar's URL before the running job is stopped for it."""
+
+import time
+from dataclasses import dataclass
+
+from diffing.facts import Side
+from reconciler.flink import Download, JarError, fetched_jar
+from reconciler.operate.world import Memory
+from reconciler.queue import aside
+
+_NOTE = "jar"
+
+
+@dataclass(frozen=True)
+class _Trial:
+    download: Download
+    problem: str | None
+    time: float
+
+
+async def jar_problems(running: Side, target: Side, memory: Memory) -> tuple[str, ...]:
+    """A URL that has worked is not tried again; one that has not, once in each reconcile interval."""
+    url = target.job.get("jarURI")
+    if not url or url == running.job.get("jarURI") or target.suspended:
+        memory.notes.pop(_NOTE, None)
+        return ()
+    download, trial = Download.of(url, target.settings), memory.notes.get(_NOTE)
+    interval = target.settings.seconds("kubernetes.operator.reconcile.interval") or 0
+    if not trial or trial.download != download or (trial.problem and time.time() - trial.time >= interval):
+        trial = memory.notes[_NOTE] = _Trial(download, await _try(download), time.time())
+    return (f"spec.job.jarURI: {trial.problem}. The job runs on with its old jar",) if trial.problem else ()
+
+
+async def _try(download: Download) -> str | None:
+    try:
+        async with aside(), fetched_jar(download):
+            return None
+    except JarError as error:
+        return str(error)

@@ -1,0 +1,102 @@
+"""Look at a snapshot's job, and at the operation that Flink is running for it."""
+
+import asyncio
+import secrets
+import time
+from dataclasses import replace
+from itertools import chain
+
+from desired.kinds import KINDS, SESSION_JOB, Json, Key
+from desired.settings import session_defaults
+from desired.status import record_of, running_spec
+from diffing.facts import running_side
+from owners import restore
+from owners.prune import parent_of
+from reconciler.flink import FlinkError, Rest
+from reconciler.flink.replies import Outcome, Progress
+from reconciler.operate.dependents import dependent
+from reconciler.operate.findings import findings
+from reconciler.operate.history import Entry, State
+from reconciler.operate.snapshot.disposal import disposes, grace_left
+from reconciler.operate.snapshot.draft import Seen
+from reconciler.operate.snapshot.target import Target, cluster_key
+from reconciler.operate.world import World
+from reconciler.queue import aside
+
+# Flink chooses a disposal's id. If it is lost, the disposal is asked for again and finds no files.
+DISPOSAL = "disposal"
+LABELLED = "labelled"
+
+
+async def observe(world: World, resource: Json) -> Seen:
+    entry, memory = Entry(resource), world.memory(resource)
+    seen = Seen(
+        fresh_id=secrets.token_hex(16),
+        target=await target_of(world, resource),
+        problems=() if entry.state != State.PENDING else findings(resource, world.defaults(resource))[0],
+        failure=memory.failure,
+        labelled=memory.notes.get(LABELLED),
+        orphaned=memory.orphaned,
+    )
+    if seen.target.elsewhere:
+        return seen
+    try:
+        seen = replace(seen, outcome=await _outcome(world, entry, seen.target))
+    except FlinkError as error:
+        return replace(seen, silence=str(error))
+    under_way = seen.outcome is not None and seen.outcome.progress is not Progress.UNKNOWN
+    if not (entry.deleted and entry.path and disposes(resource)) or under_way or seen.target.ending:
+        return seen
+    if grace_left(resource, time.time()) > 0:
+        return seen
+    needed_by = await _dependent(world, resource)
+    return replace(seen, dependent=needed_by, cleared=needed_by is None)
+
+
+async def target_of(world: World, snapshot: Json) -> Target:
+    key = parent_of(snapshot)
+    job = await _find(world, key) if key else None
+    if job is None:
+        return Target(key, defaults=world.defaults(snapshot))
+    if job["kind"] != SESSION_JOB:
+        return Target(key, job, job, world.defaults(job))
+    cluster = await _find(world, cluster_key(job))
+    spec = cluster and (running_spec(cluster) or cluster.get("spec"))
+    return Target(key, job, cluster, session_defaults(world.defaults(cluster or job), spec))
+
+
+async def _find(world: World, key: Key) -> Json | None:
+    """That a job is absent abandons its snapshots, so the cache is not trusted with that."""
+    return (world.cache.get(*key) or await world.kube.get(*key)) if key.name else None
+
+
+def rest_of(world: World, target: Target) -> Rest | None:
+    cluster = target.cluster
+    running = running_side(cluster, world.defaults(cluster)) if cluster and target.has_jobmanager else None
+    return world.rest(running.key, running.settings) if running else None
+
+
+async def _outcome(world: World, entry: Entry, target: Target) -> Outcome | None:
+    notes = world.memory(entry.resource).notes
+    if not (entry.state == State.IN_PROGRESS or DISPOSAL in notes) or not (rest := rest_of(world, target)):
+        return None
+    async with aside():
+        if entry.state == State.IN_PROGRESS:
+            poll = rest.poll_checkpoint if entry.savepoint is None else rest.poll_savepoint
+            job_id, trigger_id = record_of(entry.resource).get("jobId") or target.job_id, entry.status.get("triggerId")
+            return await poll(job_id, trigger_id) if job_id and trigger_id else None
+        outcome = await rest.poll_disposal(notes[DISPOSAL])
+    if outcome.progress is Progress.FAILED:
+        del notes[DISPOSAL]
+    return outcome
+
+
+async def _dependent(world: World, snapshot: Json) -> str | None:
+    """Its own namespace is read live, which also shows what `--selector` hides; the others from the cache."""
+    if cached := dependent(snapshot, (each for kind in KINDS for each in world.cache.list(kind)), ()):
+        return cached
+    namespace, scopes = snapshot["metadata"]["namespace"], world.cache.namespaces or (None,)
+    resources = await asyncio.gather(*(world.kube.list(kind, namespace) for kind in KINDS))
+    # Read last: a job that is being pruned has its record before it goes.
+    records = await asyncio.gather(*(world.kube.list("ConfigMap", each, restore.SELECTOR) for each in scopes))
+    return dependent(snapshot, chain(*resources), chain(*records))
