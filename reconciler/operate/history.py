@@ -88,7 +88,7 @@ def history_of(cache: Cache, job: Json) -> History:
 
 
 def snapshots_of(cache: Cache, job: Key) -> list[Json]:
-    return [each for each in cache.list(SNAPSHOT, job.namespace) if parent_of(each) == job]
+    return [each for each in cache.by_app(SNAPSHOT, job.namespace, job.name) if parent_of(each) == job]
 
 
 def labels_for(job: Key | None, *, savepoint: bool, trigger: str) -> dict[str, str]:

@@ -44,9 +44,11 @@ def _is_trimmed(draft: Draft, entry: Entry) -> bool:
 
 
 def _beyond(entries: list[Entry], count: int, since: float) -> Iterator[Entry]:
-    """The newest completed one always stays. Failures push none out, and stay until there is a newer result."""
+    """The newest completed one always stays. A failure pushes none out, and stays until the next result."""
     completed = [entry for entry in entries if entry.state == State.COMPLETED]
-    yield from (entry for rank, entry in enumerate(completed) if rank and (rank >= count or entry.time < since))
+    yield from (
+        entry for rank, entry in enumerate(completed) if rank and (rank >= count or entry.time < since)
+    )
     yield from (entry for entry in entries[1:] if entry.state != State.COMPLETED)
 
 

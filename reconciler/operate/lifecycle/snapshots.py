@@ -38,7 +38,9 @@ def keep_snapshots(draft: Draft) -> None:
     if not (entries or record.snapshot_requests):
         return
     names, side = {entry.name for entry in entries}, _accepted(draft)
-    record.snapshot_requests = [each for each in record.snapshot_requests or () if each.name not in names] or None
+    record.snapshot_requests = [
+        each for each in record.snapshot_requests or () if each.name not in names
+    ] or None
     show_last_savepoint(draft)
     # Nothing here may lengthen a job's downtime.
     if draft.actions or draft.pending or record.phase not in {Phase.DEPLOYED, Phase.STOPPED}:
@@ -62,7 +64,7 @@ def awaits_savepoint(draft: Draft) -> bool:
 
 
 def _accepted(draft: Draft) -> Side:
-    """Not the live spec, which may be invalid or held, nor the stable one that a rollback has brought back."""
+    """Not the live spec, which may be invalid or held, nor the older one that a rollback runs."""
     spec = unpack_spec(draft.reconciliation.last_reconciled_spec) or {}
     return Side(draft.target.key, spec, draft.seen.defaults)
 
@@ -110,7 +112,9 @@ def _note_upgrade_savepoint(draft: Draft) -> None:
         _request(draft, "savepoint", "UPGRADE", path=point.path)
 
 
-def _request(draft: Draft, kind: str, trigger: str, nonce: int | None = None, path: str | None = None) -> None:
+def _request(
+    draft: Draft, kind: str, trigger: str, nonce: int | None = None, path: str | None = None
+) -> None:
     stem = draft.target.key.name[:_LONGEST_STEM].rstrip(".")
     name = f"{stem}-{kind}-{trigger.lower()}-{draft.millis}"
     request = SnapshotRequest(name=name, type=kind, trigger=trigger, nonce=nonce, path=path)

@@ -1,4 +1,4 @@
-"""What becomes of a savepoint whose resource is deleted. In doubt the files stay; the resource always goes."""
+"""What becomes of a savepoint whose resource is deleted. In doubt the files stay; the resource goes."""
 
 from desired.kinds import Json
 from owners.prune import parent_of
@@ -27,7 +27,9 @@ def grace_left(snapshot: Json, now: float) -> float:
 
 def deletion(draft: Draft) -> None:
     resource = draft.resource
-    overdue = _GRACE - grace_left(resource, draft.now) > max(draft.seconds("resource.cleanup.timeout"), _GRACE * 2)
+    overdue = _GRACE - grace_left(resource, draft.now) > max(
+        draft.seconds("resource.cleanup.timeout"), _GRACE * 2
+    )
     if not disposes(resource):
         draft.released = True
     elif why := _reason_to_keep(draft):
@@ -42,7 +44,9 @@ def deletion(draft: Draft) -> None:
 
 def _reason_to_keep(draft: Draft) -> str | None:
     target, seen = draft.target, draft.seen
-    owners = {owner["uid"] for owner in owners_of(draft.resource) if owner["kind"] == (target.job or {}).get("kind")}
+    owners = {
+        owner["uid"] for owner in owners_of(draft.resource) if owner["kind"] == (target.job or {}).get("kind")
+    }
     if seen.orphaned:
         return "it was deleted with --cascade=orphan"
     # A namesake of the job that owned it is another job.
@@ -81,7 +85,9 @@ def _dispose(draft: Draft, overdue: bool) -> None:
         _leave(draft, f"Flink did not dispose of it in time ({cause or draft.seen.silence or 'no answer'})")
     elif cause:
         message = f"Flink could not dispose of the savepoint: {cause}"
-        draft.emit("SavepointError", f"{message}. Set savepoint.disposeOnDelete: false to keep it", warning=True)
+        draft.emit(
+            "SavepointError", f"{message}. Set savepoint.disposeOnDelete: false to keep it", warning=True
+        )
         draft.wait(message, _RETRY)
     elif not draft.target.has_jobmanager:
         draft.wait("Waiting for the JobManager, to dispose of the savepoint", _RETRY)

@@ -83,7 +83,10 @@ async def _outcome(world: World, entry: Entry, target: Target) -> Outcome | None
     async with aside():
         if entry.state == State.IN_PROGRESS:
             poll = rest.poll_checkpoint if entry.savepoint is None else rest.poll_savepoint
-            job_id, trigger_id = record_of(entry.resource).get("jobId") or target.job_id, entry.status.get("triggerId")
+            job_id, trigger_id = (
+                record_of(entry.resource).get("jobId") or target.job_id,
+                entry.status.get("triggerId"),
+            )
             return await poll(job_id, trigger_id) if job_id and trigger_id else None
         outcome = await rest.poll_disposal(notes[DISPOSAL])
     if outcome.progress is Progress.FAILED:

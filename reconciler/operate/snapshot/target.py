@@ -41,7 +41,9 @@ class Target:
 
     @property
     def ending(self) -> bool:
-        return any(each is None or "deletionTimestamp" in each["metadata"] for each in (self.job, self.cluster))
+        return any(
+            each is None or "deletionTimestamp" in each["metadata"] for each in (self.job, self.cluster)
+        )
 
     @property
     def running(self) -> bool:
