@@ -1,0 +1,159 @@
+"""A blue/green deployment keeps one colour in service, and records only a spec that works."""
+
+import itertools
+
+import pytest
+
+from desired.status import reconciled_spec
+from tests.harness.manifests import blue_green, edited
+from tests.operate.handle import MISSING_IMAGE, NEW_IMAGE, OLD_IMAGE, Handle, options
+
+_numbers = itertools.count(1)
+
+
+class Pair(Handle):
+    def colour(self, colour):
+        return self.scripted.of(f"{self.name}-{colour}", self.ns)
+
+    def child(self, colour):
+        return self.cluster.get("FlinkDeployment", self.ns, f"{self.name}-{colour}")
+
+    def edit_job(self, **spec):
+        self.edit(template={"spec": spec})
+
+    def serves(self, colour, condition="Ready"):
+        self.wait(
+            lambda: (
+                self.status["blueGreenState"] == f"ACTIVE_{colour.upper()}" and condition in self.conditions
+            )
+        )
+        return self
+
+    @property
+    def recorded_image(self):
+        return reconciled_spec(self.get())["template"]["spec"]["image"]
+
+    @property
+    def backend(self):
+        rule = self.cluster.get("Ingress", self.ns, self.name)["spec"]["rules"][0]
+        return rule["http"]["paths"][0]["backend"]["service"]["name"]
+
+
+@pytest.fixture
+def pair(cluster, bench):
+    made = []
+
+    def make(configuration=None, **template):
+        manifest = blue_green(f"pair{next(_numbers)}", bench.ns, **template)
+        manifest = edited(manifest, ingress={"template": "{{name}}.example.com"}, configuration=configuration)
+        made.append(Pair(cluster, bench.scripted, manifest))
+        return made[-1].create().serves("blue")
+
+    yield make
+    for handle in made:
+        print(handle.describe())
+        handle.delete()
+    assert "Traceback" not in bench.daemon.log
+
+
+def test_a_change_moves_state_and_traffic_to_the_other_colour_and_back(pair):
+    both = pair(options(bluegreen__deployment_deletion__delay="2 s"))
+    blue, green = both.colour("blue"), both.colour("green")
+    assert both.backend == f"{both.name}-blue-rest"
+
+    both.edit_job(image=NEW_IMAGE)
+    both.wait(lambda: green.running)
+    assert blue.running
+    both.serves("green")
+    assert (green.starts[0].path, green.starts[0].birth) == (blue.savepoints[0].path, blue.starts[0].birth)
+    assert (both.backend, both.recorded_image) == (f"{both.name}-green-rest", NEW_IMAGE)
+    assert both.child("blue") is None
+
+    both.edit_job(image=OLD_IMAGE)
+    both.serves("blue")
+    assert (blue.starts[-1].path, blue.starts[-1].birth) == (green.savepoints[0].path, blue.starts[0].birth)
+
+    both.delete()
+    both.wait(lambda: both.child("blue") is None and both.cluster.get("Ingress", both.ns, both.name) is None)
+
+
+def test_a_broken_colour_is_given_up_and_its_spec_is_not_recorded(pair):
+    both = pair(
+        options(bluegreen__abort__grace_period="6 s"),
+        flinkConfiguration=options(job__savepoint_on_deletion=True),
+    )
+    both.edit_job(image=MISSING_IMAGE)
+    both.complains("did not become stable", "ImagePullBackOff")
+    both.serves("blue", "Stalled").wait(lambda: both.child("green") is None)
+    assert (both.recorded_image, both.backend) == (OLD_IMAGE, f"{both.name}-blue-rest")
+
+    both.edit_job(image=OLD_IMAGE)
+    both.serves("blue")
+    assert len(both.colour("blue").starts) == 1
+
+
+def test_a_failed_savepoint_does_not_record_the_spec(pair):
+    both = pair()
+    both.colour("blue").fail_savepoints()
+    both.edit_job(image=NEW_IMAGE)
+    both.complains("The savepoint failed")
+    assert (both.recorded_image, both.child("green")) == (OLD_IMAGE, None)
+
+    both.colour("blue").heal()
+    both.edit_job(job={"parallelism": 2})
+    assert both.serves("green").recorded_image == NEW_IMAGE
+
+
+def test_ignored_changes_and_suspension_stay_on_the_active_colour(pair):
+    both = pair()
+    blue = both.colour("blue")
+    both.edit_job(job={"allowNonRestoredState": True})
+    both.serves("blue")
+    assert both.child("blue")["spec"]["job"]["allowNonRestoredState"]
+    assert len(blue.starts) == 1
+
+    both.edit_job(job={"state": "suspended"})
+    both.serves("blue")
+    assert both.child("blue")["status"]["lifecycleState"] == "SUSPENDED"
+    both.edit_job(job={"state": "running"})
+    both.serves("blue")
+    assert [start.source for start in blue.starts] == ["empty", "savepoint"]
+    assert not both.colour("green").starts
+
+
+@pytest.mark.soak
+def test_a_revert_in_mid_transition_keeps_the_old_colour(pair):
+    both = pair()
+    both.edit_job(image=MISSING_IMAGE)
+    both.wait(lambda: both.child("green"))
+    both.edit_job(image=OLD_IMAGE)
+    both.serves("blue")
+    assert both.child("green") is None
+    assert len(both.colour("blue").starts) == 1
+
+
+@pytest.mark.soak
+def test_a_fix_for_a_failed_job_restores_its_checkpoint_in_place(pair):
+    both = pair()
+    blue = both.colour("blue")
+    blue.checkpoint()
+    blue.fail_job()
+    both.cluster.patch("FlinkDeployment", both.ns, f"{both.name}-blue", {"metadata": {"labels": {"a": "b"}}})
+    both.complains("The job failed")
+    both.edit_job(image=NEW_IMAGE)
+    both.serves("blue")
+    assert blue.starts[-1].image == NEW_IMAGE
+    blue.assert_state_kept()
+
+
+def test_a_deleted_stateful_colour_is_not_started_empty(pair):
+    both = pair()
+    both.cluster.delete("FlinkDeployment", both.ns, f"{both.name}-blue")
+    both.complains("was deleted", "savepointRedeployNonce")
+    assert both.child("blue") is None
+
+    path = f"file:///saved/{both.name}"
+    state = both.scripted.plant_savepoint(path)
+    both.edit_job(job={"initialSavepointPath": path, "savepointRedeployNonce": 1})
+    both.serves("blue")
+    assert both.colour("blue").starts[-1].birth == state.birth
