@@ -22,6 +22,8 @@ RESTORE_PATH = "execution.state-recovery.path"
 IGNORE_UNCLAIMED = "execution.state-recovery.ignore-unclaimed-state"
 JOB_ID = "$internal.pipeline.job-id"
 IMAGE = "kubernetes.container.image.ref"
+SECRET_ENV = "kubernetes.env.secretKeyRef"
+TOLERATIONS = ("kubernetes.jobmanager.tolerations", "kubernetes.taskmanager.tolerations")
 
 # Today's name: the name before it, and the release that brought today's.
 _RENAMED: dict[str, tuple[str, Version]] = {
@@ -115,7 +117,11 @@ _DEFAULTS: dict[Type, dict[str, str | None]] = {
         "restart-strategy.failure-rate.max-failures-per-interval": None,
         "restart-strategy.fixed-delay.attempts": None,
     },
-    Type.FLOAT: {"taskmanager.memory.managed.fraction": None, "taskmanager.memory.network.fraction": None},
+    Type.FLOAT: {
+        "taskmanager.cpu.cores": None,
+        "taskmanager.memory.managed.fraction": None,
+        "taskmanager.memory.network.fraction": None,
+    },
     Type.BOOL: {
         IGNORE_UNCLAIMED: "false",
         "execution.checkpointing.incremental": None,
@@ -133,8 +139,16 @@ _DEFAULTS: dict[Type, dict[str, str | None]] = {
         "web.submit.enable": "true",
     },
     Type.MAP: dict.fromkeys(
-        (OVERRIDES, "kubernetes.rest-service.annotations", "pipeline.global-job-parameters")
+        (
+            OVERRIDES,
+            "kubernetes.internal-service.annotations",
+            "kubernetes.internal-service.labels",
+            "kubernetes.rest-service.annotations",
+            "kubernetes.rest-service.labels",
+            "kubernetes.secrets",
+        )
     ),
+    Type.RECORDS: dict.fromkeys((SECRET_ENV, *TOLERATIONS)),
     Type.LIST: dict.fromkeys(("pipeline.jars", "pipeline.classpaths")),
 }
 

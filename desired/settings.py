@@ -7,7 +7,7 @@ from desired import flink_keys
 from desired.kinds import Json
 from desired.options import OPTIONS
 from desired.units import parse_duration
-from desired.values import Setting, format_map, parse_bool, parse_int, parse_list, parse_map
+from desired.values import Setting, format_list, format_map, parse_bool, parse_int, parse_list, parse_map
 
 T = TypeVar("T")
 KeyPath = tuple[str, ...]
@@ -24,7 +24,9 @@ def _text(value: Any) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, list):
-        return ";".join(_text(item) for item in value if item is not None)
+        # Apache's operator joins without quoting; a list of maps, which it cannot take, needs quotes.
+        texts = [_text(item) for item in value if item is not None]
+        return format_list(texts) if any(isinstance(item, dict) for item in value) else ";".join(texts)
     if isinstance(value, dict):
         return format_map(flatten(value))
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

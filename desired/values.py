@@ -18,6 +18,7 @@ class Type(StrEnum):
     ENUM = "enum"
     LIST = "list"
     MAP = "map"
+    RECORDS = "records"
 
 
 def parse_bool(text: str) -> bool:
@@ -78,6 +79,12 @@ def parse_map(text: str) -> dict[str, str]:
     return {pair[0]: pair[1] for pair in pairs}
 
 
+def parse_records(text: str) -> list[dict[str, str]]:
+    """A list of maps, from `a:1,b:2;a:3`, or `[{a: 1, b: 2}, {a: 3}]` as Flink 2 also takes."""
+    items = re.findall(r"\{[^{}]*\}", text) if text.startswith("[") else parse_list(text)
+    return [parse_map(item) for item in items]
+
+
 def format_list(items: Iterable[str]) -> str:
     """Text that Flink reads back as exactly these items."""
     return ";".join(_quoted(item, ";") for item in items)
@@ -98,6 +105,7 @@ _PARSERS: dict[Type, Callable[[str], Hashable]] = {
     Type.ENUM: str.upper,
     Type.LIST: parse_list,
     Type.MAP: lambda text: tuple(sorted(parse_map(text).items())),
+    Type.RECORDS: lambda text: tuple(tuple(sorted(record.items())) for record in parse_records(text)),
 }
 
 
@@ -114,6 +122,6 @@ class Setting:
     def parse(self, text: str) -> Hashable:
         """What the text means: equal for equivalent spellings. A ValueError says what was expected."""
         value = _PARSERS[self.type](text.strip())
-        if self.choices and value not in (choice.upper() for choice in self.choices):
+        if self.choices and value not in [choice.upper() for choice in self.choices]:
             raise ValueError(f"expected one of {', '.join(self.choices)}")
         return value

@@ -1,5 +1,6 @@
 """The resources that one file declares."""
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -53,6 +54,8 @@ def contents_of(data: bytes, namespace: str) -> Contents:
     except Unreadable as error:
         contents.problems.append(Problem("", error.line, str(error)))
         return contents
+    if not data.strip():
+        contents.warnings.append(Problem("", None, "is empty, so it declares nothing"))
     templated = b"{{" in data
     for document in documents:
         contents.problems += [
@@ -135,8 +138,10 @@ def _fault(value: Any) -> tuple[FieldPath, str] | None:
             return ("apiVersion",), f"the apiVersion of a {kind} is {API_VERSION}"
         return _identity_fault(value.get("metadata"))
     if value["apiVersion"].startswith(f"{GROUP}/"):
-        nearest = get_close_matches(kind, list(KINDS), n=1, cutoff=0)[0]
-        return ("kind",), f"{GROUP} has no kind `{kind}`; did you mean {nearest}?"
+        known = {name.lower(): name for name in KINDS}
+        near = get_close_matches(unicodedata.normalize("NFKC", kind).lower(), known, n=1)
+        advice = f"did you mean {known[near[0]]}?" if near else f"its kinds are {', '.join(KINDS)}"
+        return ("kind",), f"{GROUP} has no kind `{kind}`; {advice}"
     return None
 
 
@@ -164,6 +169,8 @@ def _declared(value: Json, namespace: str) -> Json:
     for name in ("labels", "annotations"):
         if isinstance(found := metadata.get(name), dict) and not _RECORDS.isdisjoint(found):
             metadata[name] = {key: text for key, text in found.items() if key not in _RECORDS}
+            if not metadata[name]:
+                del metadata[name]
     if value["kind"] in KINDS:
         metadata["namespace"] = metadata.get("namespace") or namespace
     return {name: item for name, item in value.items() if name != "status"} | {"metadata": metadata}
@@ -173,7 +180,9 @@ def _surprising(retyped: Retyped) -> bool:
     """Whether the field holds text, so that the spelling matters."""
     path = retyped.path
     if "flinkConfiguration" not in path:
-        return not isinstance(retyped.value, bool) and path[-1] not in _NUMERIC_FIELDS
+        # `4.0` is fine where a number belongs, and an error of its own where text does.
+        harmless = isinstance(retyped.value, bool) or retyped.written.rstrip("0").endswith(".")
+        return not harmless and path[-1] not in _NUMERIC_FIELDS
     key = ".".join(map(str, path[path.index("flinkConfiguration") + 1 :]))
     setting = KNOWN.get(ALIASES.get(key, key))
     return setting is None or setting.type not in _NUMERIC_TYPES

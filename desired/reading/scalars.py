@@ -14,7 +14,7 @@ _WORDS: dict[str, Scalar] = {
     for words, value in (("y yes on true", True), ("n no off false", False), ("~ null", None))
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
-} | {"": None}
+}
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|0|[1-9][0-9]*)")
 _OCTAL = re.compile(r"[-+]?0[0-7]+")
@@ -26,8 +26,8 @@ _INT64 = range(-(2**63), 2**63)
 @lru_cache(maxsize=8192)
 def plain(text: str) -> Scalar:
     """The value of an unquoted scalar."""
-    if text in _WORDS:
-        return _WORDS[text]
+    if not text or text in _WORDS:
+        return _WORDS.get(text)
     if text[0] not in "+-.0123456789":
         return text
     if _NOT_FINITE.fullmatch(text):

@@ -23,9 +23,17 @@ _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029]")
 _SPACE = re.compile(r"\s*")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
-_HINTS = (
+_STRAY_TEXT = (
+    (re.compile(r"^ *```"), "remove the Markdown fence around the manifest"),
+    (re.compile(r"^\s*(//|/\*)"), "remove the comment; YAML's start with `#` and JSON has none"),
     (re.compile(r"^ *\t"), "indent with spaces, not tabs"),
-    (re.compile(r"^[ -]*[\xa0\u2000-\u200b\u3000]|:\xa0"), "replace the non-breaking space with a plain one"),
+    (
+        re.compile(r"^[ -]*[\xa0\u2000-\u200b\u3000]|:\xa0|\xa0:"),
+        "replace the non-breaking space with a plain one",
+    ),
+)
+# These may be right elsewhere in a file, so they count only on the line of the error.
+_PLACEHOLDERS = (
     (re.compile(r"\{\{|\{%"), "render the template first, or put a value that starts with `{{` in quotes"),
     (re.compile(r"\$\{\w+\}"), "substitute the ${VARIABLE} first, for example with envsubst"),
 )
@@ -61,8 +69,8 @@ def _decode(data: bytes) -> str:
 
 def _as_yaml(text: str) -> str:
     """JSON is nearly YAML. Mend the rest (tabs, surrogate pairs, one object after another), keeping lines."""
-    decoder, pieces = json.JSONDecoder(), []
-    position = 0
+    decoder, position = json.JSONDecoder(), 0
+    pieces: list[str] = []
     while (space := _SPACE.match(text, position)) and text.startswith("{", space.end()):
         try:
             _, position = decoder.raw_decode(text, space.end())
@@ -98,5 +106,9 @@ def _explained(text: str, line: int | None, message: str) -> Unreadable:
         return Unreadable(_line_at(text, template.start()), UNRENDERED)
     lines = text.splitlines()
     line = line and min(line, len(lines))
-    hint = next((hint for pattern, hint in _HINTS if line and pattern.search(lines[line - 1])), None)
-    return Unreadable(line, f"{message}; {hint}" if hint else message)
+    # The parser often stumbles only a line or two after the cause.
+    for number in range(line or 0, max((line or 0) - 3, 0), -1):
+        for pattern, hint in _STRAY_TEXT + (_PLACEHOLDERS if number == line else ()):
+            if pattern.search(lines[number - 1]):
+                return Unreadable(number, f"{message}; {hint}")
+    return Unreadable(line, message)

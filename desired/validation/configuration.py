@@ -11,7 +11,7 @@ from desired.schedule import parse_schedule
 from desired.settings import ALIASES, KNOWN, Settings, entries, parse_overrides
 from desired.validation.finding import Finding, unsubstituted
 from desired.validation.subject import Subject
-from desired.values import Type, parse_float
+from desired.values import parse_float, parse_records
 
 _FORBIDDEN = ("kubernetes.namespace", "kubernetes.cluster-id", "high-availability.cluster-id")
 _REPLACED = {
@@ -68,20 +68,29 @@ def _not_honoured(key: str) -> str | None:
 
 
 def _bad_value(key: str, text: str) -> Remark | None:
-    setting = KNOWN[key]
     try:
-        value = setting.parse(text)
-        if key in _SCHEDULES:
-            parse_schedule(text)
-        elif key == flink_keys.OVERRIDES and min(parse_overrides(text).values(), default=1) < 1:
-            return Remark("each parallelism must be at least 1")
+        value = KNOWN[key].parse(text)
+        _check_parts(key, text.strip())
     except ValueError as error:
-        # Flink 2 takes more forms of a map than we can read.
-        doubtful = setting.type is Type.MAP and key != flink_keys.OVERRIDES
-        return Remark(unsubstituted(text) or str(error), warning=doubtful)
+        return Remark(unsubstituted(text) or str(error))
     if key in _AT_LEAST_ONE and isinstance(value, int) and value < 1:
         return Remark("must be at least 1")
     return Remark("must be longer than zero") if key in _NOT_ZERO and not value else None
+
+
+def _check_parts(key: str, text: str) -> None:
+    """For the settings whose type does not say all. Raises a ValueError."""
+    if key in _SCHEDULES:
+        parse_schedule(text)
+    elif key == flink_keys.OVERRIDES and min(parse_overrides(text).values(), default=1) < 1:
+        raise ValueError("each parallelism must be at least 1")
+    elif key == flink_keys.SECRET_ENV:
+        if not all(record.keys() >= {"env", "secret", "key"} for record in parse_records(text)):
+            raise ValueError("each entry needs all three of `env:NAME,secret:NAME,key:NAME`")
+    elif key in flink_keys.TOLERATIONS:
+        fields = (field for record in parse_records(text) for field in record.items())
+        if any(name.lower() == "tolerationseconds" and not value.isdecimal() for name, value in fields):
+            raise ValueError("tolerationSeconds must be a whole number")
 
 
 def check_settings(subject: Subject) -> Iterator[Finding]:

@@ -1,0 +1,42 @@
+"""The allow-list for jars. It judges text alone, so no test here opens a connection."""
+
+import pytest
+
+from desired.artifacts import HOSTS, RESTRICT, SCHEMES, ArtifactPolicy
+from desired.settings import Settings
+
+INTERNAL = [
+    "localhost", "jars.tools.svc", "jars.tools.svc.cluster.local.", "127.0.0.1", "127.1",
+    "2130706433", "0.0.0.0", "10.1.2.3", "100.64.0.1", "169.254.0.7", "224.0.0.1",
+    "[::1]", "[fe80::1]", "[::ffff:10.0.0.1]",
+]  # fmt: skip
+
+
+def policy(values=None):
+    return ArtifactPolicy.of(Settings(values or {}))
+
+
+@pytest.mark.parametrize("host", INTERNAL)
+def test_internal_hosts_are_refused_unless_the_guard_is_off(host):
+    assert "restricted" in policy().refusal(f"https://{host}:8443/a.jar")
+    assert policy({RESTRICT: "false"}).refusal(f"https://{host}:8443/a.jar") is None
+
+
+def test_schemes():
+    assert policy().refusal("HTTPS://repo.example.com/a.jar") is None
+    assert "`http` is not allowed" in policy().refusal("http://repo.example.com/a.jar")
+    assert policy({SCHEMES: "https;http"}).refusal("http://repo.example.com/a.jar") is None
+
+
+@pytest.mark.parametrize("url", ["a.jar", "https:///a.jar", "https://[/a.jar", "https://a:port/a.jar"])
+def test_what_is_not_a_url_is_refused(url):
+    assert policy().refusal(url)
+
+
+def test_listed_names_and_ranges_may_be_internal():
+    listed = policy({HOSTS: "*.tools.svc;10.1.0.0/16"})
+    assert listed.refusal("https://jars.tools.svc/a.jar") is None
+    assert listed.address_refusal("jars.tools.svc", "10.9.0.1") is None
+    assert listed.address_refusal("repo.example.com", "10.1.2.3") is None
+    assert "restricted" in listed.address_refusal("repo.example.com", "10.9.0.1")
+    assert "restricted" in listed.refusal("https://jars.other.svc/a.jar")
