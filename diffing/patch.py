@@ -61,8 +61,9 @@ def three_way(live: Json | None, declared: Json, defaults: Mapping[str, str] | N
         for part in ("spec", *_MAPS)
     }
     content = {part: value for part, value in merged.items() if value is not None}
-    fields = still_owned(content, fields, record.fields, normaliser)
-    if same(content, have) and fields == record.fields:
+    # A default that the server dropped is no longer owned, but that alone is not worth a write.
+    declared_fields, fields = fields, still_owned(content, fields, record.fields, normaliser)
+    if same(content, have) and record.fields in (fields, declared_fields):
         return Patch(live)
     digest = _digest(live["kind"], wanted, defaults)
     result = _with_record(_with_content(live, content), Record(fields, digest))

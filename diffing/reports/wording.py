@@ -4,6 +4,7 @@ import difflib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from desired.source import Problem
@@ -15,6 +16,7 @@ from diffing.verdict import Change, Impact
 Tone = Literal["plain", "quiet", "added", "removed", "warning", "danger"]
 
 _ONE_LINE = 100
+_REPEATS = 5
 _RESTORES = {
     "savepoint": "from a savepoint",
     "checkpoint": "from the latest checkpoint",
@@ -142,12 +144,25 @@ def located(problems: Iterable[Problem]) -> list[str]:
     return [f"{printable(place)}: {safe(message)}" if place else safe(message) for place, message in places]
 
 
+def folded(warnings: Iterable[Problem]) -> list[str]:
+    """As `located`, but a warning that a whole fleet shares is given once."""
+    alike: dict[str, list[Problem]] = {}
+    for warning in in_order(warnings):
+        alike.setdefault(warning.message, []).append(warning)
+    shown = [group if len(group) <= _REPEATS else [_with_count(group)] for group in alike.values()]
+    return located(warning for group in shown for warning in group)
+
+
+def _with_count(group: list[Problem]) -> Problem:
+    return replace(group[0], message=f"{group[0].message} (and in {len(group) - 1} more places)")
+
+
 def sections(plan: Plan) -> list[tuple[str, Tone, list[str]]]:
     """What concerns the plan as a whole: a title, a tone and lines, for each that has any."""
     skipped = [printable(f"{s.file}: {s.kind} {s.name}") for s in sorted(plan.skipped)]
     found: list[tuple[str, Tone, list[str]]] = [
         ("Problems", "danger", located(plan.problems)),
-        ("Warnings", "warning", located(plan.warnings)),
+        ("Warnings", "warning", folded(plan.warnings)),
         ("Orphans (no longer in git, not deleted)", "warning", [safe(str(k)) for k in sorted(plan.orphans)]),
         ("Notes", "plain", [safe(note) for note in plan.notes]),
         ("Assumed", "quiet", [safe(text) for text in plan.assumptions]),
