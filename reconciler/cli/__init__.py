@@ -1,5 +1,7 @@
 """The command line. A command's module is imported only when that command runs."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +19,9 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # Imports and manifests make many objects and few cycles; collecting took a fifth of a plan.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 

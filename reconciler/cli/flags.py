@@ -1,10 +1,13 @@
 """Flags that several commands share. Each has a FLINK_RECONCILER_* variable."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from desired.kinds import KINDS
 
 if TYPE_CHECKING:
     from desired.defaults import Defaults
@@ -63,14 +66,30 @@ def _check_source_id(ctx: click.Context, param: click.Parameter, value: str | No
     return value or ANONYMOUS
 
 
-def _split_commas(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(part.strip() for value in values for part in value.split(",") if part.strip())
+def _check_namespace(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:
+    if value and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", value):
+        raise click.BadParameter(f"{value!r} is not the name of a namespace")
+    return value
+
+
+def _check_kinds(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    kinds = tuple(" ".join(values).replace(",", " ").split())
+    if ours := [kind for kind in kinds if kind in KINDS]:
+        raise click.BadParameter(f"{ours[0]} is always applied; name the other kinds only")
+    return kinds
+
+
+def _check_positive(ctx: click.Context, param: click.Parameter, seconds: float) -> float:
+    if seconds <= 0:
+        raise click.BadParameter("it must be longer than 0s")
+    return seconds
 
 
 namespace_flag = flag(
     "-n",
     "--namespace",
     metavar="NAME",
+    callback=_check_namespace,
     help="Namespace for manifests that name none.  [default: the context's, else default]",
 )
 cluster_flags = _together(
@@ -103,7 +122,7 @@ sync_flags = _together(
         "--include-kinds",
         metavar="KIND,...",
         multiple=True,
-        callback=_split_commas,
+        callback=_check_kinds,
         help="Also apply these other kinds, such as ServiceAccount,Role,ConfigMap.",
     ),
 )
@@ -113,7 +132,13 @@ prune_timeout_flag = flag(
 loop_flags = _together(
     flag("--prune-delay", type=Duration(), default="30s", help="How long a file must stay absent."),
     prune_timeout_flag,
-    flag("--poll-interval", type=Duration(), default="10s", help="Read DIR this often, even with no event."),
+    flag(
+        "--poll-interval",
+        type=Duration(),
+        callback=_check_positive,
+        default="10s",
+        help="Read DIR this often, even with no event.",
+    ),
 )
 
 

@@ -11,7 +11,7 @@ from diffing.patch import Patch, three_way
 from owners.jobs import merged
 from owners.restore import RESTORED, still_resumed
 from owners.retire import PRUNING, withdrawn
-from owners.source import claimed, source_of
+from owners.source import ANONYMOUS, claimed, source_of
 from reconciler.sync.world import World
 
 # A dump of a live resource carries these, and they are not git's to declare.
@@ -27,11 +27,11 @@ class Pair:
     patch: Patch | None
 
 
-def declaration(manifest: Manifest, source_id: str) -> Json:
+def declaration(manifest: Manifest, source_id: str | None) -> Json:
     body = manifest.body
     if not marks.annotations(body).keys().isdisjoint(_NEVER_DECLARED):
         body = merged(body, {"metadata": {"annotations": dict.fromkeys(_NEVER_DECLARED)}})
-    return claimed(body, source_id)
+    return body if source_id is None else claimed(body, source_id)
 
 
 def what_sync_reads(resource: Json) -> tuple[Any, ...]:
@@ -56,11 +56,15 @@ class Comparer:
         body, seen = self._matching.get(manifest.key, (None, live))
         if body is manifest.body and (seen is live or what_sync_reads(seen) == what_sync_reads(live)):
             return Pair(manifest, live, None)
-        # Without a source id, a plan shows what the resource's own source would do.
-        source_id = world.options.source_id or source_of(live) or ""
-        declared = still_resumed(declaration(manifest, source_id), live)
+        declared = still_resumed(declaration(manifest, _claimant(world, live)), live)
         patch = _patch(live, declared, world.defaults(declared))
         return Pair(manifest, live, patch if patch.operations else None)
+
+
+def _claimant(world: World, live: Json) -> str | None:
+    """Without a source id, a plan leaves the claim as it is: Argo CD or kubectl may apply the files."""
+    options = world.options
+    return options.source_id or (source_of(live) if options.forecast else source_of(live) or ANONYMOUS)
 
 
 def _patch(live: Json, declared: Json, defaults: dict[str, str]) -> Patch:

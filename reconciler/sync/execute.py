@@ -9,7 +9,7 @@ from functools import partial
 from desired import marks
 from desired.kinds import KINDS, Json, Key
 from diffing.operations import pointer
-from diffing.plan import Entry
+from diffing.plan import Action, Entry
 from owners.jobs import merged
 from owners.prune import is_terminating
 from owners.restore import Record
@@ -28,6 +28,7 @@ class Result(StrEnum):
     CREATED = "created"
     UPDATED = "updated"
     REPAIRED = "put back"
+    NOTED = "noted"  # Only our own bookkeeping was written.
     PRUNING = "pruning"
     PRUNED = "pruned"
     RACED = "raced"  # The resource changed meanwhile: decide again.
@@ -87,7 +88,7 @@ class Executor:
     async def _apply(self, entry: Entry, obj: Json) -> Outcome:
         if not (await self.kube.discover(obj["apiVersion"], obj["kind"])).namespaced:
             obj = merged(obj, {"metadata": {"namespace": None}})
-        result = Result.CREATED if entry.action == "create" else Result.UPDATED
+        result = Result.CREATED if entry.action is Action.CREATE else Result.UPDATED
         return Outcome(entry.key, result, await self.kube.apply(obj), entry=entry)
 
     async def _put(self, put: Put) -> Outcome:
@@ -99,6 +100,8 @@ class Executor:
             if put.record:
                 await self._drop(put.record)
             return Outcome(key, Result.CREATED, created, entry=entry)
+        if entry.action is Action.UNCHANGED:
+            return Outcome(key, Result.NOTED, await self._patch(put.live, entry.patch.operations))
         if entry.patch.drift:
             # The cache keeps no managedFields, and our own patch is about to take them over.
             who = authors(await self.kube.get(*key) or put.live, entry.patch.edits)

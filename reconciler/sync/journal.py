@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from desired.kinds import KINDS, Json, Key
-from desired.source import Problem
 from diffing.plan import Entry
 from diffing.redact import scrub
+from diffing.reports.wording import folded
 from diffing.text import printable, show_path
 from owners.jobs import is_stateful
 from reconciler import metrics
@@ -39,9 +39,9 @@ class Journal:
 
     def written(self, outcome: Outcome, revision: str, *, was_deleted: bool) -> None:
         resource, entry = outcome.resource, outcome.entry
-        if resource is None or (outcome.result is Result.PRUNING and not outcome.detail):
+        if resource is None or not (entry or outcome.detail or outcome.result is Result.PRUNED):
             return
-        reason, message, warning = _story(outcome, resource, was_deleted)
+        reason, message, warning = _story(outcome, resource, revision[:12], was_deleted)
         self._auditor.event(
             resource, reason, message, warning=warning, component=_COMPONENT, again=True, revision=revision
         )
@@ -82,25 +82,29 @@ class Journal:
                 live, reason, message, warning=warning, component=_COMPONENT, revision=revision
             )
         else:
-            log.log(level, "%s: %s", reason, printable(scrub(f"{key}: {message}" if key else message)))
+            log.log(level, "%s", printable(scrub(f"{key}: {reason}: {message}" if key else message)))
 
 
-def _story(outcome: Outcome, resource: Json, was_deleted: bool) -> tuple[str, str, bool]:
+def _story(outcome: Outcome, resource: Json, commit: str, was_deleted: bool) -> tuple[str, str, bool]:
     entry = outcome.entry
     if entry is None:
         if outcome.result is Result.PRUNING:
-            return "Pruning", f"Its file has gone. {outcome.detail}", False
+            return "Pruning", f"Its file has gone at {commit}. {outcome.detail}", False
         kept = f"; putting the file back resumes from {outcome.detail}" if outcome.detail else ""
-        return "Pruned", f"Deleted, as its file has gone{kept}", False
+        return "Pruned", f"Deleted, as its file has gone at {commit}{kept}", False
     if outcome.result is Result.REPAIRED:
         return "Drift", f"Put back drift by {outcome.detail}: {_changes(entry)}", True
     if outcome.result is Result.CREATED and was_deleted and not entry.notes:
         empty = ", with empty state" if is_stateful(resource) and entry.restore == "empty" else ""
         return "Drift", f"Put back drift: it was deleted, and is created again from {entry.file}{empty}", True
     if outcome.result is Result.CREATED:
-        return "Synced", "; ".join((f"Created from {entry.file}", *entry.notes)), False
+        return "Synced", "; ".join((f"Created from {entry.file} at {commit}", *entry.notes)), False
     impact = f" ({entry.impact})" if entry.impact else ""
-    return "Synced", "; ".join((f"Patched from {entry.file}{impact}: {_changes(entry)}", *entry.notes)), False
+    return (
+        "Synced",
+        "; ".join((f"Patched from {entry.file} at {commit}{impact}: {_changes(entry)}", *entry.notes)),
+        False,
+    )
 
 
 def _changes(entry: Entry) -> str:
@@ -111,9 +115,9 @@ def _changes(entry: Entry) -> str:
 
 
 def _facts(work: Work, outcomes: list[Outcome]) -> Iterator[Fact]:
-    yield from ((logging.ERROR, None, "Problem", _text(p)) for p in work.problems if p.file)
-    yield from ((logging.WARNING, None, "Warning", _text(p)) for p in work.warnings)
-    yield from ((logging.INFO, None, "Note", note) for note in work.notes)
+    yield from ((logging.ERROR, None, "", str(p)) for p in work.problems if p.file)
+    yield from ((logging.WARNING, None, "", line) for line in folded(work.warnings))
+    yield from ((logging.INFO, None, "", note) for note in work.notes)
     yield from ((logging.ERROR, key, "PruneFailed", message) for key, message in work.failed.items())
     yield from (
         (logging.INFO, key, "Orphan", f"Its file has gone; kept: {why}") for key, why in work.kept.items()
@@ -124,7 +128,3 @@ def _facts(work: Work, outcomes: list[Outcome]) -> Iterator[Fact]:
             yield logging.ERROR, outcome.key, "SyncFailed", outcome.detail
     for key, entry in work.entries.items():
         yield from ((logging.WARNING, key, "Held", f"{r.code}: {r.message}") for r in entry.risks if r.held)
-
-
-def _text(problem: Problem) -> str:
-    return str(problem) if problem.file else problem.message

@@ -5,12 +5,12 @@ later `plan` or `apply` in which namespaces to look for orphans. Losing it loses
 """
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from desired.kinds import DEPLOYMENT, Json, Key
+from diffing.plan import Action
 from owners.source import LABEL
 from reconciler.kube import AlreadyExists, Forbidden, Kube
 from reconciler.sync.work import Work
@@ -19,7 +19,6 @@ from reconciler.sync.world import World
 SELECTOR = "flink-reconciler/source-state"
 
 _VERSION = "1"
-_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # A ConfigMap holds 1 MiB.
 _MOST_STATES = 5000
 
@@ -39,7 +38,7 @@ class Ledger:
         groups = {
             "orphan": work.kept,
             "waiting": work.waiting,
-            "pruning": [key for key, entry in work.entries.items() if entry.action == "delete"],
+            "pruning": [key for key, entry in work.entries.items() if entry.action is Action.DELETE],
             "paused": work.paused,
             "held": [key for key, entry in work.entries.items() if entry.held],
             "problem": [*work.refused, *work.failed, *errors, *snapshot.rejected, *unread],
@@ -85,9 +84,9 @@ class Ledger:
             },
         }
 
-    def supersedes(self, stored: "Ledger | None", wrote: bool) -> bool:
-        """A new content hash alone is no news: a comment or another spelling causes no write."""
-        if stored is None or wrote or _COMMIT.fullmatch(self.revision):
+    def supersedes(self, stored: "Ledger | None", *, revision_counts: bool) -> bool:
+        """A new content hash alone is no news: a comment or another spelling must cause no write."""
+        if stored is None or revision_counts:
             return self != stored
         return replace(self, revision=stored.revision) != stored
 

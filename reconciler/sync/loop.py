@@ -177,7 +177,7 @@ class SyncLoop:
         ledger = Ledger.after(world, work, (o.key for o in outcomes if o.result is Result.FAILED))
         try:
             self._ledger = self._ledger or await read_ledger(self._kube, options.namespace, options.source_id)
-            if ledger.supersedes(self._ledger, bool(outcomes)):
+            if ledger.supersedes(self._ledger, revision_counts=bool(outcomes) or world.snapshot.committed):
                 await save(self._kube, ledger.config_map(options.namespace))
                 self._ledger = ledger
         except KubeError as error:

@@ -86,7 +86,8 @@ class Apply:
     async def _keep_ledger(
         self, ledger: Ledger, stored: Ledger | None, wrote: bool, applied: Applied
     ) -> None:
-        if not (self.options.source_id and ledger.supersedes(stored, wrote)):
+        is_news = ledger.supersedes(stored, revision_counts=wrote or self.snapshot.committed)
+        if not (self.options.source_id and is_news):
             return
         try:
             await save(self.kube, ledger.config_map(self.options.namespace))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from desired.kinds import DEPLOYMENT, SESSION_JOB, Json, Key
 from diffing.facts import Policy
-from diffing.plan import Entry
+from diffing.plan import Action, Entry
 from diffing.route import route
 from diffing.verdict import Impact, Risk
 from owners.jobs import job_of
@@ -37,7 +37,7 @@ def add_session_jobs(work: Work, world: World) -> None:
 
 
 def _is_pruned(work: Work, key: Key) -> bool:
-    return key in work.entries and work.entries[key].action == "delete"
+    return key in work.entries and work.entries[key].action is Action.DELETE
 
 
 def _add_job(work: Work, world: World, cluster: Key, job: Json) -> None:

@@ -1,14 +1,17 @@
 """The plan for a manifest whose resource exists."""
 
+from dataclasses import replace
+
 from desired import marks
 from desired.kinds import Json, Key
 from desired.source import Manifest
-from desired.status import foreign, old_spec
+from desired.status import old_spec
 from desired.validation import validate
 from diffing.assess import assess
 from diffing.consent import accepted, token
+from diffing.handover import forecast
 from diffing.plan import Action, Entry
-from diffing.verdict import Risk
+from diffing.verdict import Assessment, Risk
 from owners.jobs import dig, former_name
 from owners.prune import is_generated, is_paused
 from owners.references import owners_of
@@ -29,12 +32,19 @@ def plan_update(work: Work, world: World, pair: Pair, live: Json) -> None:
         work.paused.add(manifest.key)
         work.warn(manifest, f'differs from its file, and is left alone while it has {marks.PAUSED}: "true"')
         work.add(Entry(manifest.key, manifest.file, Action.UNCHANGED))
+    elif not (patch.edits or progress_of(live)):
+        # Only our record of which fields git declares is written, which is no change to anyone else.
+        work.put(Put(replace(_unchanged(world, manifest, live), patch=patch), live))
     elif is_valid(work, world, manifest, patch.result, live.get("spec") if world.offline else old_spec(live)):
-        judged = assess(world.deployed(live), world.side(patch.result), world.facts(live), world.policy(live))
-        entry = Entry(
-            manifest.key, manifest.file, Action.UPDATE, judged, patch, _handover(world, live, patch.result)
-        )
+        judged, notes = _judge(world, live, patch.result)
+        entry = Entry(manifest.key, manifest.file, Action.UPDATE, judged, patch, notes)
         work.put(Put(_returning(world, entry, live, patch.result) if progress_of(live) else entry, live))
+
+
+def _judge(world: World, live: Json, target: Json) -> tuple[Assessment, tuple[str, ...]]:
+    """As the operator that has the resource after this change will, which a handover may make another."""
+    seen, notes = (live, ()) if world.options.sync_only else forecast(live, target, world.defaults(live))
+    return assess(world.deployed(seen), world.side(target), world.facts(seen), world.policy(seen)), notes
 
 
 def is_valid(work: Work, world: World, manifest: Manifest, target: Json, deployed: Json | None) -> bool:
@@ -67,10 +77,8 @@ def _unchanged(world: World, manifest: Manifest, live: Json) -> Entry:
     key, file = manifest.key, manifest.file
     if not (world.options.forecast and _is_behind(live)):
         return Entry(key, file, Action.UNCHANGED)
-    judged = assess(world.deployed(live), world.side(live), world.facts(live), world.policy(live))
-    return (
-        Entry(key, file, Action.UNCHANGED, judged) if judged.changes else Entry(key, file, Action.UNCHANGED)
-    )
+    judged, _ = _judge(world, live, live)
+    return Entry(key, file, Action.UNCHANGED, judged if judged.changes else Assessment())
 
 
 def _is_behind(live: Json) -> bool:
@@ -79,14 +87,6 @@ def _is_behind(live: Json) -> bool:
         return False
     waits = any(c["type"] == "Ready" and c["status"] != "True" for c in status.get("conditions") or ())
     return waits or status.get("observedGeneration") != dig(live, "metadata", "generation")
-
-
-def _handover(world: World, live: Json, target: Json) -> tuple[str, ...]:
-    if world.options.sync_only or not foreign(live):
-        return ()
-    if marks.annotations(target).get(marks.ADOPT) == "true":
-        return ("handover: this operator takes it over from the other, which restarts nothing by itself",)
-    return ("another operator runs it, so this is what Apache's operator would do",)
 
 
 def _returning(world: World, entry: Entry, live: Json, target: Json) -> Entry:

@@ -1,0 +1,14 @@
+import pytest
+
+from tests.sync.repo import Repo
+from tests.sync.reporter import Reporter
+
+
+@pytest.fixture
+def repo(tmp_path, cluster, ns):
+    return Repo(tmp_path / "manifests", cluster, ns)
+
+
+@pytest.fixture
+def operator(cluster, ns):
+    return Reporter(cluster, ns)

@@ -1,0 +1,263 @@
+"""A reversible prune one pass at a time, so that a crash or a revert can come after any step."""
+
+import asyncio
+
+import pytest
+
+from desired import marks
+from desired.kinds import BLUE_GREEN, DEPLOYMENT
+from desired.reader import Reader
+from owners.references import owner_reference
+from owners.restore import Record
+from owners.retire import PRUNING
+from reconciler.kube import connect
+from reconciler.sync.execute import Executor
+from reconciler.sync.options import Options
+from reconciler.sync.survey import survey
+from tests.harness.manifests import annotated, application, blue_green, edited, merged, session_cluster
+from tests.sync.repo import PRUNE, risk, token_in
+
+SAVEPOINT = "file:///savepoints/newest"
+FALLBACK = "kubernetes.operator.job.upgrade.last-state-fallback.enabled"
+
+
+def passes(repo, number=1, **options):
+    """Each in a client of its own, as after a crash: nothing is remembered from one to the next."""
+    settings = Options(repo.path, repo.ns, **{"source_id": "team", "prune": True, **options})
+
+    async def one_pass():
+        async with await connect(repo.env["KUBECONFIG"]) as kube:
+            world, work, _ = await survey(kube, Reader(repo.ns).read(repo.path), settings)
+            await Executor(kube, world).run(work)
+            return work
+
+    return [asyncio.run(one_pass()) for _ in range(number)][-1]
+
+
+def job_of(repo, name):
+    return repo.live(name)["spec"]["job"]
+
+
+@pytest.fixture
+def start(repo, operator):
+    """Applies a job, reports it running and removes its file."""
+
+    def start(job):
+        repo.add(job, session_cluster("stays"))
+        repo.apply(*PRUNE)
+        operator.running(job["metadata"]["name"])
+        repo.remove(job["metadata"]["name"])
+        return job
+
+    return start
+
+
+def prune(repo, operator, name="a"):
+    passes(repo, 2)
+    operator.suspended(name, SAVEPOINT)
+    passes(repo)
+    assert (repo.live(name), repo.records()) == (None, {name: SAVEPOINT})
+
+
+def test_nothing_is_deleted_before_the_savepoint_of_this_generation_is_reported(repo, operator, start):
+    start(application("a", ha=True, job={"upgradeMode": "last-state"}))
+    operator.suspended("a", "file:///savepoints/of-an-earlier-suspension")
+    passes(repo, 4)
+    spec = repo.live("a")["spec"]
+    assert (spec["job"]["state"], spec["job"]["upgradeMode"]) == ("suspended", "savepoint")
+    assert (spec["flinkConfiguration"][FALLBACK], repo.records()) == ("false", {})
+    prune(repo, operator)
+
+
+def test_with_no_savepoint_directory_the_job_is_cancelled_onto_its_checkpoint(repo, start):
+    no_directory = {"execution.checkpointing.savepoint-dir": None}
+    start(application("a", ha=True, job={"upgradeMode": "last-state"}, flinkConfiguration=no_directory))
+    passes(repo, 2)
+    spec = repo.live("a")["spec"]
+    assert spec["job"]["upgradeMode"] == "last-state"
+    assert (
+        spec["flinkConfiguration"]["kubernetes.operator.job.upgrade.last-state.job-cancel.enabled"] == "true"
+    )
+
+
+def test_the_file_put_back_resumes_from_the_record_whatever_older_path_it_names(repo, operator, start):
+    job = start(application("a", job={"initialSavepointPath": "file:///savepoints/from-long-ago"}))
+    prune(repo, operator)
+    repo.add(job)
+    assert repo.plan(*PRUNE)["resources"]["a"]["restore"] == "savepoint"
+    passes(repo, 2)
+    assert (job_of(repo, "a")["initialSavepointPath"], repo.records()) == (SAVEPOINT, {})
+    repo.plan(*PRUNE, expect=0)
+
+    repo.add(edited(job, job={"savepointRedeployNonce": 1}))
+    passes(repo)
+    assert job_of(repo, "a")["initialSavepointPath"] == "file:///savepoints/from-long-ago"
+
+
+def test_a_job_pruned_again_before_it_started_keeps_its_state(repo, operator, start):
+    job = start(application("a"))
+    prune(repo, operator)
+    repo.add(job)
+    passes(repo)
+    repo.remove("a")
+    repo.apply(*PRUNE)
+    assert (repo.live("a"), repo.records()) == (None, {"a": SAVEPOINT})
+
+
+@pytest.mark.parametrize(
+    ("job", "path"),
+    [({"initialSavepointPath": "file:///chosen"}, "file:///chosen"), ({"upgradeMode": "stateless"}, None)],
+)
+def test_a_file_that_asks_for_another_start_gets_it(repo, operator, start, job, path):
+    start(application("a"))
+    prune(repo, operator)
+    repo.add(application("a", job={"upgradeMode": None}))
+    repo.apply(*PRUNE, expect=3)
+    repo.add(application("a", job=job))
+    assert "does not resume" in repo.apply(*PRUNE)
+    assert (job_of(repo, "a").get("initialSavepointPath"), repo.records()) == (path, {})
+
+
+@pytest.mark.parametrize("steps", ["marked", "asked to stop", "stopped", "recorded"])
+def test_a_revert_in_mid_prune_leaves_no_trace(repo, operator, start, steps):
+    job = start(application("a", ha=True, job={"upgradeMode": "last-state"}))
+    before = repo.live("a")
+    passes(repo, 1 if steps == "marked" else 2)
+    if steps in ("stopped", "recorded"):
+        operator.suspended("a", SAVEPOINT)
+    if steps == "recorded":
+        repo.cluster.create(Record.of(repo.live("a"), "team", SAVEPOINT).config_map())
+    repo.add(job)
+    passes(repo, 2)
+    after = repo.live("a")
+    assert (after["spec"], after["metadata"]["uid"]) == (before["spec"], before["metadata"]["uid"])
+    assert (PRUNING in after["metadata"]["annotations"], repo.records()) == (False, {})
+
+
+def test_a_prune_without_a_savepoint_stops_at_its_deadline_and_deletes_nothing(repo, start):
+    job = start(application("a"))
+    output = repo.apply(*PRUNE, "--prune-timeout", "0.2", expect=2)
+    assert "is not pruned: no savepoint within 0s: the operator has not stopped the job" in output
+    assert repo.live("a")["spec"] == job["spec"]
+
+    before = repo.writes("flinkdeployments")
+    assert "To try again: kubectl annotate" in repo.apply(*PRUNE, expect=2)
+    assert repo.writes("flinkdeployments") == before
+    repo.edit_live("a", {"metadata": {"annotations": {PRUNING: None}}})
+    passes(repo, 2)
+    assert job_of(repo, "a")["state"] == "suspended"
+
+
+@pytest.mark.parametrize(
+    ("path", "mode"), [("KUBERNETES_OPERATOR_LAST_STATE", "savepoint"), (SAVEPOINT, "last-state")]
+)
+def test_state_that_is_only_in_ha_metadata_is_not_given_up(repo, operator, start, path, mode):
+    start(application("a", ha=True, job={"upgradeMode": "last-state", "state": "suspended"}))
+    operator.suspended("a", path, mode=mode)
+    assert "HA metadata would go with it" in repo.apply(*PRUNE, expect=2)
+    assert (bool(repo.live("a")), repo.records()) == (True, {})
+
+
+def test_a_record_that_cannot_be_written_or_read_loses_nothing(repo, operator, start):
+    job = start(application("a"))
+    passes(repo, 2)
+    operator.suspended("a", SAVEPOINT)
+    record = Record.of(repo.live("a"), "team", SAVEPOINT).config_map()
+    repo.cluster.create(merged(record, {"metadata": {"labels": None}, "data": None}))
+    assert "restore record cannot be written" in repo.apply(*PRUNE, expect=2)
+    repo.cluster.delete("ConfigMap", repo.ns, record["metadata"]["name"])
+    repo.apply(*PRUNE)
+
+    repo.edit_live(record["metadata"]["name"], {"data": {"version": "2"}}, "ConfigMap")
+    repo.add(job)
+    assert "use the release that wrote it" in repo.apply(*PRUNE, expect=2)
+    assert repo.live("a") is None
+
+
+def test_a_blue_green_deployment_is_recorded_from_its_active_colour(repo, operator, cluster):
+    repo.add(blue_green("bg"), session_cluster("stays"))
+    repo.apply(*PRUNE)
+    owner = {"metadata": {"ownerReferences": [owner_reference(repo.live("bg", BLUE_GREEN))]}}
+    for colour, state in (("blue", "suspended"), ("green", "running")):
+        cluster.create(merged(application(f"bg-{colour}", repo.ns, job={"state": state}), owner))
+    operator.suspended("bg-blue", "file:///savepoints/aborted")
+    operator.running("bg-green")
+    operator.write("bg", BLUE_GREEN, blueGreenState="ACTIVE_GREEN")
+    repo.remove("bg")
+    passes(repo, 3)
+    assert repo.live("bg", BLUE_GREEN)["spec"]["template"]["spec"]["job"]["state"] == "suspended"
+    repo.edit_live("bg-green", {"spec": {"job": {"state": "suspended"}}})
+    operator.suspended("bg-green", SAVEPOINT)
+    passes(repo)
+    assert repo.records() == {"bg": SAVEPOINT}
+    repo.add(blue_green("bg"))
+    passes(repo)
+    assert repo.live("bg", BLUE_GREEN)["spec"]["template"]["spec"]["job"]["initialSavepointPath"] == SAVEPOINT
+
+
+def test_a_lookalike_is_held_and_the_old_job_runs_on_until_the_token_says_it_is_new(repo, start):
+    job = start(application("a"))
+    repo.add(application("b"))
+    repo.apply(*PRUNE, expect=3)
+    assert (repo.names(), repo.live("a")["spec"]) == ({"a", "stays"}, job["spec"])
+    message = risk(repo.plan(*PRUNE)["resources"]["b"], "rename")
+    assert f"{marks.RENAMED_FROM}: a" in message
+    repo.add(annotated(application("b"), {marks.ACCEPT: token_in(message, "rename")}))
+    passes(repo)
+    assert "initialSavepointPath" not in job_of(repo, "b")
+
+
+def test_a_rename_in_two_commits_is_noticed_and_carried_from_the_record(repo, operator, start):
+    start(application("orders", job={"args": ["--group", "orders"]}))
+    prune(repo, operator, "orders")
+    repo.add(application("refunds", job={"args": ["--topic", "returns"]}))
+    repo.apply(*PRUNE)
+    renamed = application("sales", job={"args": ["--group", "sales"]})
+    repo.add(renamed)
+    repo.apply(*PRUNE, expect=3)
+    repo.add(annotated(renamed, {marks.RENAMED_FROM: "orders"}))
+    repo.apply(*PRUNE)
+    assert (job_of(repo, "sales")["initialSavepointPath"], repo.records()) == (SAVEPOINT, {})
+
+
+def test_a_rename_waits_for_the_old_job_and_its_revert_carries_the_state_back(repo, operator, start):
+    job = start(application("a"))
+    repo.add(annotated(application("b"), {marks.RENAMED_FROM: "a"}))
+    prune(repo, operator)
+    assert repo.live("b") is None
+    record = repo.cluster.list("ConfigMap", repo.ns, "flink-reconciler/restore-record")[0]
+    passes(repo)
+    assert job_of(repo, "b")["initialSavepointPath"] == SAVEPOINT
+    # As if the process had died before it used the record up.
+    repo.cluster.create(merged(record, {"metadata": {"resourceVersion": None, "uid": None}}))
+    passes(repo)
+    assert repo.records() == {}
+
+    operator.running("b")
+    repo.remove("b")
+    repo.add(job)
+    passes(repo, 2)
+    operator.suspended("b", "file:///savepoints/later")
+    passes(repo, 2)
+    assert (job_of(repo, "a")["initialSavepointPath"], repo.live("b")) == ("file:///savepoints/later", None)
+
+
+def test_without_prune_a_rename_leaves_the_old_job_suspended(repo, operator, start):
+    job = start(application("a"))
+    repo.add(annotated(application("b"), {marks.RENAMED_FROM: "a"}))
+    passes(repo, 3, prune=False)
+    assert repo.live("b") is None
+    operator.suspended("a", SAVEPOINT)
+    passes(repo, 2, prune=False)
+    assert (job_of(repo, "a")["state"], job_of(repo, "b")["initialSavepointPath"]) == ("suspended", SAVEPOINT)
+
+    repo.remove("b")
+    repo.add(job)
+    assert "took over this job's state" in repo.apply("--source-id", "team", expect=3)
+    assert job_of(repo, "a")["state"] == "suspended"
+
+
+def test_renamed_from_that_names_nothing_is_held(repo):
+    repo.add(annotated(application("b"), {marks.RENAMED_FROM: "typo"}))
+    assert "carries no state" in repo.apply(*PRUNE, expect=3)
+    assert repo.names(DEPLOYMENT) == set()

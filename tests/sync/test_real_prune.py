@@ -1,0 +1,48 @@
+"""Reversible pruning and renames on real Flink pods, with `kill -9` in the middle of each."""
+
+import pytest
+
+from desired import marks
+from tests.harness.jobs import PATIENCE, Job
+from tests.harness.manifests import annotated, application
+from tests.harness.node.counts import breaks
+from tests.sync.repo import PRUNE, Repo
+
+pytestmark = [pytest.mark.pods, pytest.mark.soak]
+
+
+def test_a_revert_and_a_rename_each_resume_the_count(node, node_ns, daemon, eventually, tmp_path):
+    repo = Repo(tmp_path, node, node_ns)
+
+    def start():
+        return daemon(repo.path, *PRUNE, "--prune-delay", "1s")
+
+    def crash_while_stopping(running):
+        eventually(lambda: repo.live("counter")["spec"]["job"]["state"] == "suspended", PATIENCE)
+        running.kill()
+        return start()
+
+    # An emptied source would be held.
+    repo.add(application("idle", node_ns, job={"state": "suspended", "entryClass": "Other"}))
+    manifest = application("counter", node_ns, ha=True)
+    job, running = Job(node, repo.path, manifest), start()
+    mark = job.wait_counting()
+
+    repo.remove("counter")
+    running = crash_while_stopping(running)
+    eventually(lambda: not repo.live("counter") and not job.pods(), PATIENCE)
+    assert set(repo.records()) == {"counter"}
+    repo.add(manifest)
+    job.wait_counting()
+    job.assert_went_on_from(mark)
+
+    mark = job.counts()[-1]
+    repo.remove("counter")
+    renamed = Job(
+        node, repo.path, annotated(application("tally", node_ns, ha=True), {marks.RENAMED_FROM: "counter"})
+    )
+    crash_while_stopping(running)
+    renamed.wait_counting()
+    renamed.assert_went_on_from(mark)
+    assert breaks(renamed.counts()) == []
+    assert (repo.names(), repo.records()) == ({"idle", "tally"}, {})
