@@ -11,7 +11,7 @@ from desired.kinds import MINI_CLUSTER, Json
 from desired.settings import Settings
 from desired.spec import DeploymentSpec, JobSpec, Resources
 from desired.units import MIB, parse_memory
-from desired.values import parse_float, parse_list, parse_map
+from desired.values import parse_float, parse_map, parse_records
 from desired.versions import Version, version_of
 from owners.references import owner_reference
 from reconciler.workloads.launch import Launch
@@ -28,12 +28,6 @@ def type_label(kind: str, spec: Json) -> str:
     if kind == MINI_CLUSTER:
         return MINI
     return STANDALONE if spec.get("mode") == "standalone" else NATIVE
-
-
-def _parse_records(text: str) -> list[dict[str, str]]:
-    """From `a:1,b:2;a:3`, or `[{a: 1, b: 2}, {a: 3}]` as Flink 2 also takes."""
-    items = re.findall(r"\{[^{}]*\}", text) if text.startswith("[") else parse_list(text)
-    return [parse_map(item) for item in items]
 
 
 @dataclass(frozen=True)
@@ -97,7 +91,7 @@ class Cluster:
 
     def records(self, key: str) -> list[dict[str, str]]:
         """An option that is a list of maps."""
-        return self._parsed(key, _parse_records)
+        return self._parsed(key, parse_records)
 
     def number(self, key: str, default: float) -> float:
         return self._parsed(key, parse_float) if self.option(key) else default

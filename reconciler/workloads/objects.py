@@ -21,7 +21,7 @@ def render(resource: Json, spec: Json, defaults: Mapping[str, str], launch: Laun
     """The objects for a valid `spec`, in creation order, without the Ingress.
 
     ConfigMap `flink-config-N` is first: creating it claims the name. Deployment `N` is last: once it
-    exists, the launch is whole. Raises ValueError if a setting that must be a number or size is not.
+    exists, the launch is whole. Raises ValueError for a setting that does not parse.
     """
     effective = Settings(effective_config(Key.of(resource), spec, defaults))
     cluster = Cluster(resource, without_nulls(spec), settings_of(spec, defaults), effective, launch)
