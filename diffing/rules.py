@@ -55,6 +55,8 @@ RULES = (
          "it steers the next blue/green transition"),
     Rule("upgrade-mode", ("job.upgradeMode",), IGNORE, IGNORE,
          "it decides how state is carried over whenever the job restarts"),
+    Rule("first-restore-path", ("job.initialSavepointPath",), UPGRADE, IGNORE,
+         "the job has never run, so it is started again from this path", asks.retries_first_start),
     Rule("initial-savepoint", ("job.initialSavepointPath",), IGNORE, IGNORE,
          "it is read only at the first start and with a new savepointRedeployNonce"),
     Rule("non-restored-state", ("job.allowNonRestoredState",), IGNORE, IGNORE,
@@ -111,6 +113,7 @@ RULES = (
 # fmt: on
 
 _APACHE_REASONS = {
+    IGNORE: "Apache's operator does nothing for this; flink-reconciler would",
     SCALE: "Apache's operator does this in place",
     UPGRADE: "Apache's operator restarts for this; flink-reconciler would not",
 }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from desired.effective import task_managers
-from desired.kinds import DEPLOYMENT, SESSION_JOB, SNAPSHOT
+from desired.kinds import BLUE_GREEN, DEPLOYMENT, SESSION_JOB, SNAPSHOT
 from desired.spec import RoleSpec
 from desired.versions import version_of
 from diffing.diff import Difference
@@ -42,6 +42,11 @@ def is_removed(s: Situation) -> bool:
 
 def stays_suspended(s: Situation) -> bool:
     return s.deployed.suspended and s.target.suspended
+
+
+def retries_first_start(s: Situation) -> bool:
+    waits_to_run = not (s.facts.ran or s.facts.live or s.facts.ha_metadata or s.target.suspended)
+    return waits_to_run and s.kind != BLUE_GREEN and not is_removed(s)
 
 
 def suspends(s: Situation) -> bool:

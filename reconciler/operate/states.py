@@ -12,6 +12,8 @@ MEANINGS = {
     "ROLLED_BACK": "The last stable spec runs in place of the current one",
     "FAILED": "The resource needs attention",
     "DELETING": "The resource is being deleted",
+    "TRIGGER_PENDING": "The snapshot waits for its job, or for its next try",
+    "IN_PROGRESS": "Flink is taking the snapshot",
     "INITIALIZING_BLUE": "No colour is deployed yet",
     "TRANSITIONING_TO_BLUE": "Blue is starting",
     "TRANSITIONING_TO_GREEN": "Green is starting",

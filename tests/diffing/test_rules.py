@@ -31,6 +31,7 @@ SPECIAL = {
 INPLACE = "config/kubernetes.operator.job.upgrade.inplace-scaling.enabled"
 RESCALE = {f"config/{OVERRIDES}": "a:4,b:2"}
 NEW_RESOURCES = {"jobManager": {"resources": {"requests": {"cpu": "1000m", "memory": "2Gi"}}}}
+FACTS = {"first-restore-path": Facts(job_state="RECONCILING", host="ERROR", ran=False)}
 
 # The row, the spec (or a kind), the edit, our class, Apache's.
 CASES = [
@@ -39,6 +40,7 @@ CASES = [
     ("blue-green-option", BLUE_GREEN, {"configuration/x": "1"}, "ignore", "ignore"),
     ("upgrade-mode", APP, {"job/upgradeMode": "last-state"}, "ignore", "ignore"),
     ("upgrade-mode", BLUE_GREEN, {"template/spec/job/upgradeMode": "last-state"}, "ignore", "ignore"),
+    ("first-restore-path", APP, {"job/initialSavepointPath": "s3://x"}, "upgrade", "ignore"),
     ("initial-savepoint", APP, {"job/initialSavepointPath": "s3://x"}, "ignore", "ignore"),
     ("non-restored-state", APP, {"job/allowNonRestoredState": True}, "ignore", "ignore"),
     ("trigger-nonce", APP, {"job/savepointTriggerNonce": 0}, "ignore", "ignore"),
@@ -91,7 +93,7 @@ CASES = [
 def test_a_change_gets_its_rows_class(rule, spec, edits, ours, apache):
     kind, spec = (spec, SPECIAL[spec]) if isinstance(spec, str) else (DEPLOYMENT, spec)
     for policy, expected in ((Policy.OURS, ours), (Policy.APACHE, apache)):
-        verdict = judge(spec, edit(spec, edits), policy=policy, kind=kind)
+        verdict = judge(spec, edit(spec, edits), FACTS.get(rule), policy=policy, kind=kind)
         assert {change.rule for change in verdict.changes} == {rule}
         assert str(verdict.impact) == expected
         assert (verdict.route is not None) == (expected == "upgrade")

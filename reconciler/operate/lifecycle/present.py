@@ -68,7 +68,8 @@ def _report_trouble(draft: Draft) -> None:
             "JobException", f"The job failed: {seen.flink.exception}" if seen.flink.exception else known
         )
     elif seen.trouble and not draft.ended:
-        draft.fail(seen.trouble.reason, seen.trouble.message, stalled=seen.host is Host.ERROR)
+        hint = _restore_hint(draft) if seen.trouble.reason == "CrashLoopBackOff" else ""
+        draft.fail(seen.trouble.reason, seen.trouble.message + hint, stalled=seen.host is Host.ERROR)
     elif _is_unlisted(draft):
         draft.fail("JobMissing", _why_unlisted(draft), stalled=draft.age(draft.job.update_time) > _LONG)
     elif seen.flink.exception:
@@ -89,12 +90,19 @@ def _is_unlisted(draft: Draft) -> bool:
 
 
 def _why_unlisted(draft: Draft) -> str:
-    message = "The JobManager lists no job; see its log, and its previous one."
+    message = "The JobManager lists no job; see its log, and its previous one"
     if draft.record.standing is not Standing.RESTORED:
-        return f"{message} {REDEPLOY_HINT}"
-    if draft.record.restore is None:
-        return f"{message} Change restartNonce to start it again"
-    return f"{message} It may have failed to restore from {draft.record.restore.path}. {REDEPLOY_HINT}"
+        return f"{message}. {REDEPLOY_HINT}"
+    return message + (_restore_hint(draft) or ". Change restartNonce to start it again")
+
+
+def _restore_hint(draft: Draft) -> str:
+    """A JobManager whose restore path does not exist just exits."""
+    record = draft.record
+    if record.restore is None or record.standing is not Standing.RESTORED:
+        return ""
+    way_out = "set job.initialSavepointPath" + " and raise job.savepointRedeployNonce" * bool(record.ran)
+    return f". If it cannot restore from {record.restore.path}, {way_out}"
 
 
 def _await_health(draft: Draft) -> None:
