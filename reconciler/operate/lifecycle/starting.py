@@ -39,6 +39,8 @@ def _rest(draft: Draft, goal: Goal, way: Route) -> None:
     record.slot = record.stopped_at = None
     if way.stop is Stop.BLOCKED:
         draft.fail("RestoreFailed", f"The job is suspended, but cannot be resumed: {way.reason}")
+        draft.blocked = True
+        draft.job.upgrade_savepoint_path = None  # or a prune would save this old path as the job's state
     if draft.seen.ha.maps and record.standing is Standing.FINAL:
         draft.actions.append(DropHa())
 
