@@ -61,8 +61,8 @@ class Progress:
         self._waits = dict(pending)
 
     def finish(self, applied: Applied, *, settled: bool) -> None:
-        for warning in applied.warnings:
-            click.echo(f"Warning: {safe(warning)}", err=True)
+        if applied.warning:
+            click.echo(f"Warning: {safe(applied.warning)}", err=True)
         for line in located(applied.problems):
             click.echo(f"Error: {line}", err=True)
         parts = [f"{self._results[result]} {result}" for result in _WRITES if self._results[result]]

@@ -1,7 +1,5 @@
 """The plan for a manifest that has no resource yet: a new job, one that returns, or one under a new name."""
 
-from dataclasses import dataclass, field
-
 from desired import marks
 from desired.kinds import Json, Key
 from desired.source import Manifest
@@ -10,11 +8,12 @@ from diffing.consent import accepted, token
 from diffing.patch import three_way
 from diffing.plan import Action, Entry
 from diffing.verdict import Risk
-from owners.jobs import former_name, invocations_of, is_stateful, job_of, parse_name, program_of
-from owners.prune import exemption, is_paused, is_terminating
+from owners.jobs import former_name, is_stateful, job_of
+from owners.prune import is_paused, is_terminating
 from owners.restore import Record, overrides, resumed
 from owners.retire import Stopped
 from reconciler.sync.compare import declaration
+from reconciler.sync.departed import Departed
 from reconciler.sync.departures import stop_step, will_delete
 from reconciler.sync.updates import is_valid
 from reconciler.sync.work import Put, Work
@@ -23,28 +22,16 @@ from reconciler.sync.world import World
 _PATH_TO_COME = "(the savepoint of its predecessor)"
 
 
-@dataclass
 class Arrivals:
     """Plans the new resources of one pass, and notes which orphans they lay claim to."""
 
-    work: Work
-    world: World
-    # Orphans whose state goes to a new name, and those that may turn out to have been renamed.
-    heirs: dict[Key, Key] = field(default_factory=dict)
-    lookalikes: dict[Key, Key] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        source_id = self.world.options.source_id
-        usable = set(self.world.records) - set(self.work.spent)
-        self._records = {r.key: r for r in sorted(usable, key=lambda r: r.key) if r.source_id == source_id}
-        gone = {key: record for key, record in self._records.items() if self._is_free(key)}
-        self._jobs = {key: orphan for key, orphan in self.world.orphans.items() if is_stateful(orphan)}
-        self._reversals = {
-            parse_name(record.renamed_from, key.namespace): key for key, record in gone.items()
-        }
-        self._reversals |= {former_name(job): key for key, job in self._jobs.items()}
-        self._traits = {key: _traits(job) for key, job in self._jobs.items()}
-        self._traits |= {key: record.invocations for key, record in gone.items()}
+    def __init__(self, work: Work, world: World) -> None:
+        self.work, self.world = work, world
+        # Orphans whose state goes to a new name, and those that may turn out to have been renamed.
+        self.heirs: dict[Key, Key] = {}
+        self.lookalikes: dict[Key, Key] = {}
+        self._departed = Departed(world, work.spent)
+        self._foreign_records = {r.key: r for r in world.records if r.source_id != world.options.source_id}
 
     def plan(self, manifest: Manifest) -> None:
         body = declaration(manifest, self.world.options.source_id)
@@ -54,50 +41,27 @@ class Arrivals:
             self._create_blind(
                 manifest, body, f"it may have state to resume from, which is not known: {cause}"
             )
-        elif self._returns(manifest):
-            self._resume(manifest, body, self._records[manifest.key])
-        elif former := self._predecessor(manifest):
+        elif record := self._departed.own_record(body):
+            self._resume(manifest, body, record)
+        elif former := self._departed.predecessor(body):
             self._inherit(manifest, body, former)
         else:
-            self._create(manifest, body, *self._doubts(manifest, body))
+            self._create(manifest, body, *self._doubts(manifest.key, body))
 
     def _create_blind(self, manifest: Manifest, body: Json, doubt: str) -> None:
         """Only in a forecast, whose reader may have fewer rights than whoever applies it."""
         if self.world.options.forecast:
-            self._create(manifest, body, *self._doubts(manifest, body), note=doubt)
+            self._create(manifest, body, *self._doubts(manifest.key, body), note=doubt)
         else:
             self.work.refuse(manifest, doubt)
 
-    def _is_free(self, key: Key) -> bool:
-        return key not in self.world.resources and key not in self.world.declared
-
-    def _returns(self, manifest: Manifest) -> bool:
-        """Its own record counts unless the file newly names a predecessor that has state."""
-        record = self._records.get(manifest.key)
-        says = marks.annotations(manifest.body).get(marks.RENAMED_FROM, "")
-        return record is not None and (says in ("", record.renamed_from) or not self._predecessor(manifest))
-
-    def _predecessor(self, manifest: Manifest) -> Key | None:
-        """The orphan or the record whose state this job takes over."""
-        key, name = manifest.key, former_name(manifest.body)
-        found = [
-            k for k in (*self._jobs, *filter(self._is_free, self._records)) if k[1:] == name and k != key
-        ]
-        return min(found, key=lambda candidate: candidate.kind != key.kind, default=self._reversal(manifest))
-
-    def _reversal(self, manifest: Manifest) -> Key | None:
-        """When a rename is reverted, the job that is going says that it came from this name."""
-        heir = self._reversals.get((manifest.key.namespace, manifest.key.name))
-        return heir if heir and self._traits[heir] & _traits(manifest.body) else None
-
     def _inherit(self, manifest: Manifest, body: Json, former: Key) -> None:
-        live = self._jobs.get(former)
-        if self.heirs.setdefault(former, manifest.key) != manifest.key:
-            self.work.refuse(
-                manifest, f"the state of {former} goes to {self.heirs[former]}; only one can have it"
-            )
-        elif live is None:
-            self._resume(manifest, body, self._records[former])
+        live, heir = self._departed.jobs.get(former), self.heirs.setdefault(former, manifest.key)
+        if heir != manifest.key:
+            self.work.refuse(manifest, f"the state of {former} goes to {heir}; only one can have it")
+            return
+        if live is None:
+            self._resume(manifest, body, self._departed.records[former])
         elif is_paused(live):
             self.work.refuse(manifest, f"{former} is paused, so it cannot be stopped to pass its state on")
         else:
@@ -118,63 +82,44 @@ class Arrivals:
             self.work.waiting[manifest.key] = f"waits for the state of {Key.of(former)}"
 
     def _resume(self, manifest: Manifest, body: Json, record: Record) -> None:
-        origin = "it" if record.key == manifest.key else str(record.key)
-        saved = f"{record.path}, saved when {origin} was pruned"
+        saved = f"{record.path}, saved when {'it' if record.key == manifest.key else record.key} was pruned"
         if overrides(body, record) or job_of(body).get("upgradeMode") == "stateless":
-            self._create(
-                manifest, body, note=f"as its file asks, it does not resume from {saved}", record=record
-            )
+            note = f"as its file asks, it does not resume from {saved}"
         else:
-            risks = _dropped_mode(body)
-            self._create(
-                manifest, resumed(body, record.path), *risks, note=f"resumes from {saved}", record=record
-            )
+            body, note = resumed(body, record.path), f"resumes from {saved}"
+        self._create(manifest, body, *_dropped_mode(body), note=note, record=record)
 
-    def _doubts(self, manifest: Manifest, body: Json) -> list[Risk]:
+    def _doubts(self, key: Key, body: Json) -> list[Risk]:
         """Reasons to think that a job which would start empty has state somewhere."""
-        key = manifest.key
         if not is_stateful(body) or job_of(body).get("initialSavepointPath"):
             return []
-        former, name = self._lookalike(key, body), former_name(body)
-        consent = token("rename", former or name, key)
+        options, name = self.world.options, former_name(body)
+        if record := self._foreign_records.get(key):
+            saved = f"source {record.source_id} pruned it, and resumes it from {record.path}"
+            if options.forecast and not options.source_id:
+                return [Risk("state-loss", f"{saved}; applied by any other, it would start empty")]
+            return self._unless_accepted(body, "state-loss", record.path, f"{saved}: pass that --source-id")
+        if alike := self._departed.lookalikes(body):
+            old = alike[0].name if alike[0].namespace == key.namespace else "/".join(alike[0][1:])
+            carry = f"To carry that job's state over, annotate it with {marks.RENAMED_FROM}: {old}"
+            doubt = f"it looks like {alike[0]}, whose file has gone. {carry}"
+            risks = self._unless_accepted(body, "rename", alike[0], doubt)
+            self.lookalikes |= dict.fromkeys(alike if risks else (), key)
+            return risks
+        # Offline, a job that the old tree lacks may well have a restore record.
+        if name and (not self.world.offline or any(live[1:] == name for live in self.world.resources)):
+            missing = f"this source has no stateful job {'/'.join(name)} whose file has gone"
+            return self._unless_accepted(
+                body, "rename", name, f"{marks.RENAMED_FROM} carries no state: {missing}"
+            )
+        return []
+
+    def _unless_accepted(self, body: Json, code: str, about: object, doubt: str) -> list[Risk]:
+        consent = token(code, Key.of(body), about)
         if accepted(consent, marks.annotations(body)) or consent in self.world.options.accept:
             return []
         empty = f"To start it with empty state, annotate it with {marks.ACCEPT}: {consent}"
-        if former:
-            self.lookalikes[former] = key
-            old = former.name if former.namespace == key.namespace else f"{former.namespace}/{former.name}"
-            carry = f"To carry that job's state over, annotate it with {marks.RENAMED_FROM}: {old}"
-            return [
-                Risk(
-                    "rename", f"it looks like {former}, whose file has gone. {carry}. {empty}", True, consent
-                )
-            ]
-        if name and not (self.world.offline and name not in {k[1:] for k in self.world.resources}):
-            missing = (
-                f"{'/'.join(name)} is not a stateful job of this source whose file has gone, nor a pruned one"
-            )
-            return [
-                Risk("rename", f"{marks.RENAMED_FROM} carries no state: {missing}. {empty}", True, consent)
-            ]
-        return [
-            Risk(
-                "state-loss",
-                f"source {r.source_id} saved its state at {r.path}; use that --source-id to resume",
-            )
-            for r in self.world.records
-            if r.key == key
-        ]
-
-    def _lookalike(self, key: Key, body: Json) -> Key | None:
-        if not self._traits:
-            return None
-        traits = _traits(body)
-        alike = [
-            (len(traits & theirs), other)
-            for other, theirs in self._traits.items()
-            if (other.namespace == key.namespace or other.name == key.name) and traits & theirs
-        ]
-        return max(alike)[1] if alike else None
+        return [Risk(code, f"{doubt}. {empty}", held=True, token=consent)]
 
     def _create(
         self,
@@ -191,11 +136,6 @@ class Arrivals:
         judged = assess(None, world.side(body), None, world.policy()).with_risks(*risks)
         entry = Entry(manifest.key, manifest.file, Action.CREATE, judged, patch, (note,) if note else ())
         self.work.put(Put(entry, record=record))
-
-
-def _traits(job: Json) -> frozenset[str]:
-    """The same program is enough to raise a doubt, except about a job that was left behind on purpose."""
-    return invocations_of(job) | (set() if exemption(job) else {program_of(job)})
 
 
 def _dropped_mode(body: Json) -> list[Risk]:

@@ -39,6 +39,7 @@ class SyncLoop:
         self._follows_status = False
         self._declared: frozenset[Key] = frozenset()
         self._deleted: set[Key] = set()
+        self._unseen: set[Key] = set()
         self._absent_since: dict[Key, float] = {}
         self._records: list[Record] | None = None
         self._ledger: Ledger | None = None
@@ -121,7 +122,8 @@ class SyncLoop:
         outcomes = await Executor(self._kube, world, report).run(work)
         self._follows_status = bool(work.waiting or work.removals)
         self._journal.passed(world, work, outcomes)
-        if any(outcome.result is Result.RACED for outcome in outcomes):
+        if raced := {outcome.key for outcome in outcomes if outcome.result is Result.RACED}:
+            self._unseen |= raced - world.resources.keys()
             return None
         await self._keep_ledger(world, work, outcomes)
         return max(0.0, min(work.deadlines, default=float("inf")) - time.time())
@@ -134,6 +136,7 @@ class SyncLoop:
 
     async def _observe(self, snapshot: Snapshot) -> World:
         resources = {Key.of(resource): resource for kind in KINDS for resource in self._cache.list(kind)}
+        resources |= await self._read_unseen(resources)
         world = World(self._options, snapshot, resources, now=time.time())
         self._declared = frozenset(world.declared)
         self._deleted &= self._declared
@@ -145,6 +148,12 @@ class SyncLoop:
         await self._read_records(world)
         world.others = await fetch.read_others(self._kube, world.included)
         return world
+
+    async def _read_unseen(self, cached: dict[Key, Json]) -> dict[Key, Json]:
+        """Resources that a create ran into: the cache lags, or someone took off the label that it selects."""
+        found = {key: await self._kube.get(*key) for key in (self._unseen & self._declared) - cached.keys()}
+        self._unseen = {key for key, resource in found.items() if resource}
+        return {key: resource for key, resource in found.items() if resource}
 
     def _unwatched(self, keys: Set[Key]) -> dict[tuple[str, str], str]:
         watched, reasons = self._options.watch_namespaces, {}

@@ -3,14 +3,14 @@
 import asyncio
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from desired.kinds import KINDS, Key
 from desired.source import Problem, Snapshot
 from diffing.plan import Action, Plan
 from owners.prune import is_terminating
-from reconciler.kube import Kube, KubeError, Unreachable
+from reconciler.kube import Kube, KubeError
 from reconciler.sync import fetch
 from reconciler.sync.execute import Executor, Outcome, Result
 from reconciler.sync.ledger import Ledger, save
@@ -21,6 +21,8 @@ from reconciler.sync.work import Work
 from reconciler.sync.world import World
 
 _PAUSE = 0.3
+_GONE = Verdict(Standing.STALLED, "someone has deleted it")
+_GOING = Verdict(Standing.PENDING, "it is being deleted")
 
 
 class Display(Protocol):
@@ -31,14 +33,14 @@ class Display(Protocol):
     def waiting(self, pending: Mapping[Key, str], total: int) -> None: ...
 
 
-@dataclass
+@dataclass(frozen=True)
 class Applied:
-    """How it ended. `problems` and `warnings` are those that the first plan did not show."""
+    """How it ended. `problems` are those that the first plan did not show."""
 
-    status: int = 0
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    held: list[Key] = field(default_factory=list)
+    status: int
+    problems: list[Problem]
+    held: list[Key]
+    warning: str | None
 
 
 @dataclass
@@ -50,51 +52,49 @@ class Apply:
     timeout: float
 
     async def run(self, *, wait: bool) -> Applied:
-        deadline, wrote, applied = time.monotonic() + self.timeout, False, Applied()
-        world, work, stored = await survey(self.kube, self.snapshot, self.options)
-        shown = set(work.problems)
-        self.display.planned(work.plan(self.snapshot.revision))
+        deadline = time.monotonic() + self.timeout
+        world, first, stored = await survey(self.kube, self.snapshot, self.options)
+        self.display.planned(first.plan(self.snapshot.revision))
+        world, work, errors = await self._converge(world, first, deadline)
+        wrote = bool(first.puts or first.applies or first.removals)
+        warning = await self._keep_ledger(Ledger.after(world, work, errors), stored, wrote)
+        if wait:
+            errors |= await self._settle(work, errors, deadline)
+        shown = set(first.problems)
+        problems = [problem for problem in work.problems if problem not in shown]
+        problems += [_located(world, key, message) for key, message in errors.items()]
+        held = [key for key, entry in work.entries.items() if entry.held]
+        return Applied(
+            2 if errors else work.plan(self.snapshot.revision).exit_status(None), problems, held, warning
+        )
+
+    async def _converge(
+        self, world: World, work: Work, deadline: float
+    ) -> tuple[World, Work, dict[Key, str]]:
+        """The last pass, and what it could not do."""
         while True:
             outcomes = await Executor(self.kube, world, self.display.written).run(work)
-            wrote = wrote or bool(outcomes)
             pending = _pending(world, work, outcomes)
-            # A prune has its own deadline, at which it puts the job back as it was.
-            pruning = any(
-                key in world.orphans and not is_terminating(world.orphans[key]) for key in work.waiting
-            )
             idle = all(outcome.result in (Result.RACED, Result.FAILED) for outcome in outcomes)
-            if not pending or (idle and time.monotonic() > deadline and not (pruning and work.deadlines)):
+            if not pending or (idle and time.monotonic() > deadline and not _is_stopping_a_job(world, work)):
                 break
             if idle:
                 self.display.waiting(pending, len(pending))
                 await asyncio.sleep(_PAUSE + len(world.resources) / 1000)
             world, work, _ = await survey(self.kube, self.snapshot, self.options)
         errors = {outcome.key: outcome.detail for outcome in outcomes if outcome.result is Result.FAILED}
-        errors |= {key: f"not done after {self.timeout:.0f}s: {reason}" for key, reason in pending.items()}
-        await self._keep_ledger(
-            Ledger.after(world, _without_pruned(work, outcomes), errors), stored, wrote, applied
-        )
-        if wait:
-            errors |= await self._settle(work, errors, deadline)
-        applied.problems = [p for p in work.problems if p not in shown] + [
-            _located(world, *e) for e in errors.items()
-        ]
-        applied.held = [key for key, entry in work.entries.items() if entry.held]
-        applied.status = 2 if errors else work.plan(self.snapshot.revision).exit_status(None)
-        return applied
+        late = {key: f"not done after {self.timeout:.0f}s: {reason}" for key, reason in pending.items()}
+        return world, work, errors | late
 
-    async def _keep_ledger(
-        self, ledger: Ledger, stored: Ledger | None, wrote: bool, applied: Applied
-    ) -> None:
+    async def _keep_ledger(self, ledger: Ledger, stored: Ledger | None, wrote: bool) -> str | None:
+        """A warning, if it cannot be written."""
         is_news = ledger.supersedes(stored, revision_counts=wrote or self.snapshot.committed)
-        if not (self.options.source_id and is_news):
-            return
         try:
-            await save(self.kube, ledger.config_map(self.options.namespace))
-        except Unreachable:
-            raise
+            if self.options.source_id and is_news:
+                await save(self.kube, ledger.config_map(self.options.namespace))
         except KubeError as error:
-            applied.warnings.append(f"`status` will not show this revision: {error}")
+            return f"`status` will not show this revision: {error}"
+        return None
 
     async def _settle(self, work: Work, failed: Collection[Key], deadline: float) -> dict[Key, str]:
         """What has stalled, and what is not settled by the deadline."""
@@ -119,16 +119,11 @@ class Apply:
         }
 
 
-_GONE = Verdict(Standing.STALLED, "someone has deleted it")
-_GOING = Verdict(Standing.PENDING, "it is being deleted")
-
-
 def _pending(world: World, work: Work, outcomes: list[Outcome]) -> dict[Key, str]:
     """What another pass would take further. A deletion that nothing waits for is left to finish by itself."""
     failed = {outcome.key for outcome in outcomes if outcome.result is Result.FAILED}
-    again = {
-        o.key: o.detail or "it keeps changing" for o in outcomes if o.result in (Result.RACED, Result.PRUNING)
-    }
+    unfinished = (Result.RACED, Result.PRUNING, Result.PRUNED)
+    again = {o.key: o.detail or "it keeps changing" for o in outcomes if o.result in unfinished}
     waits = {
         key: reason
         for key, reason in work.waiting.items()
@@ -139,9 +134,10 @@ def _pending(world: World, work: Work, outcomes: list[Outcome]) -> dict[Key, str
     return again if stuck else again | waits
 
 
-def _without_pruned(work: Work, outcomes: list[Outcome]) -> Work:
-    gone = {outcome.key for outcome in outcomes if outcome.result is Result.PRUNED}
-    return replace(work, entries={key: entry for key, entry in work.entries.items() if key not in gone})
+def _is_stopping_a_job(world: World, work: Work) -> bool:
+    """Such a wait has its own deadline, at which the job is put back as it was."""
+    leaving = (world.orphans[key] for key in work.waiting if key in world.orphans)
+    return bool(work.deadlines) and not all(map(is_terminating, leaving))
 
 
 def _located(world: World, key: Key, message: str) -> Problem:

@@ -99,6 +99,16 @@ def test_a_removed_file_is_an_orphan_or_a_deletion_and_a_rename_is_held(old, new
     assert (planned["a"]["action"], planned["b"]["restore"]) == ("delete", "savepoint")
 
 
+def test_among_like_jobs_each_rename_finds_its_own_and_none_is_pruned_meanwhile(old, new):
+    old.add(*(application(name) for name in ("orders", "refunds", "sales")))
+    new.add(application("orders-v2"), application("eu-refunds"))
+    new.add(annotated(application("orders-v3"), {marks.RENAMED_FROM: "sales"}))
+    planned = new.plan("--against", old.path, "--prune", expect=3)["resources"]
+    assert "renamed-from: orders." in risk(planned["orders-v2"], "rename")
+    assert "renamed-from: refunds." in risk(planned["eu-refunds"], "rename")
+    assert [name for name, entry in planned.items() if entry["action"] == "delete"] == ["sales"]
+
+
 def test_one_job_s_state_goes_to_one_successor_only(old, new):
     old.add(JOB)
     new.add(*(annotated(application(name), {marks.RENAMED_FROM: "a"}) for name in "bc"))

@@ -91,9 +91,11 @@ def test_in_front_of_another_operator_a_fleet_rolls_a_few_at_a_time(repo, daemon
     eventually(lambda: upgraded() == "bcd")
 
 
-def test_a_shard_applies_only_what_it_watches(repo, daemon):
+def test_a_shard_applies_only_what_it_watches(repo, daemon, eventually):
     ours = merged(application("ours"), {"metadata": {"labels": {"shard": "1"}}})
     repo.add(ours, application("theirs"), application("far", "elsewhere"))
     running = daemon(repo.path, *WATCH_ONLY, "--selector", "shard=1")
     assert repo.names() == {"ours"}
     assert "add --watch-namespace elsewhere" in running.log
+    repo.edit_live("ours", {"metadata": {"labels": None}})
+    eventually(lambda: repo.live("ours")["metadata"]["labels"] == {"shard": "1"})

@@ -94,6 +94,15 @@ def test_the_file_put_back_resumes_from_the_record_whatever_older_path_it_names(
     assert job_of(repo, "a")["initialSavepointPath"] == "file:///savepoints/from-long-ago"
 
 
+def test_another_source_does_not_start_a_pruned_job_empty(repo, operator, start):
+    job = start(application("a"))
+    prune(repo, operator)
+    repo.add(job)
+    repo.remove("stays")
+    assert "source team pruned it" in repo.apply(expect=3)
+    assert (repo.live("a"), repo.plan(expect=1)["resources"]["a"]["held"]) == (None, False)
+
+
 def test_a_job_pruned_again_before_it_started_keeps_its_state(repo, operator, start):
     job = start(application("a"))
     prune(repo, operator)

@@ -3,7 +3,15 @@
 import pytest
 
 from desired import marks
-from tests.harness.manifests import annotated, application, mini_cluster, session_cluster
+from tests.harness.manifests import (
+    annotated,
+    application,
+    blue_green,
+    mini_cluster,
+    session_cluster,
+    session_job,
+)
+from tests.kinds.stage import allow_local_jars, jar_server
 from tests.sync.repo import PRUNE
 
 soak = pytest.mark.soak
@@ -121,3 +129,37 @@ def test_apply_waits_for_the_operator_and_prunes_reversibly(repo, daemon, script
     assert "Error: bad.yaml:1" in repo.apply(*PRUNE, "--wait", expect=2)
     assert len(scripted.of("a").starts) == 2
     scripted.of("a").assert_state_kept()
+
+
+@soak
+def test_a_session_cluster_and_its_job_go_in_one_commit_and_come_back(repo, daemon, scripted, tmp_path):
+    defaults = ("--defaults", allow_local_jars(tmp_path))
+    daemon(*defaults, env=scripted.env)
+    with jar_server() as jars:
+        both = session_cluster("session"), session_job("job", job={"jarURI": f"{jars.url}/job.jar"})
+        repo.add(session_cluster("stays"), *both)
+        repo.apply(*PRUNE, *defaults, "--wait")
+        repo.remove("session", "job")
+        repo.apply(*PRUNE, *defaults, "--wait")
+        assert (repo.names(), repo.names("FlinkSessionJob"), set(repo.records())) == (
+            {"stays"},
+            set(),
+            {"job"},
+        )
+        repo.add(*both)
+        repo.apply(*PRUNE, *defaults, "--wait")
+    assert len(scripted.of("session").starts) == 2
+    scripted.of("session").assert_state_kept()
+
+
+@soak
+def test_a_blue_green_deployment_is_pruned_and_resumed(repo, daemon, scripted):
+    daemon(env=scripted.env)
+    repo.add(session_cluster("stays"), blue_green("bg"))
+    repo.apply(*PRUNE, "--wait")
+    repo.remove("bg")
+    repo.apply(*PRUNE, "--wait")
+    repo.add(blue_green("bg"))
+    repo.apply(*PRUNE, "--wait")
+    assert len(scripted.of("bg-blue").starts) == 2
+    scripted.of("bg-blue").assert_state_kept()

@@ -1,0 +1,74 @@
+"""The stateful jobs whose files have gone, pruned or not, as candidates for a new job's past."""
+
+from collections.abc import Collection
+from difflib import SequenceMatcher
+
+from desired import marks
+from desired.kinds import KINDS, Json, Key
+from owners.jobs import former_name, invocations_of, is_stateful, parse_name, program_of
+from owners.prune import exemption
+from owners.restore import Record
+from reconciler.sync.world import World
+
+
+class Departed:
+    def __init__(self, world: World, spent: Collection[Record]) -> None:
+        ours = {record for record in world.records if record.source_id == world.options.source_id}
+        self.records = {record.key: record for record in ours.difference(spent)}
+        self.jobs = {key: orphan for key, orphan in world.orphans.items() if is_stateful(orphan)}
+        present = world.resources, world.declared, world.snapshot.rejected
+        pruned = {k: r for k, r in sorted(self.records.items()) if not any(k in keys for keys in present)}
+        self._traits = {key: record.invocations for key, record in pruned.items()}
+        self._traits |= {key: _traits(job) for key, job in self.jobs.items()}
+        self._came_from = {
+            parse_name(record.renamed_from, key.namespace): key for key, record in pruned.items()
+        }
+        self._came_from |= {former_name(job): key for key, job in self.jobs.items()}
+        arriving = (
+            m.body for key, m in world.declared.items() if self._traits and key not in world.resources
+        )
+        self._spoken_for = set(map(self.predecessor, arriving))
+
+    def own_record(self, body: Json) -> Record | None:
+        """The job's record from its own prune, unless its file now names a predecessor that has state."""
+        record = self.records.get(Key.of(body))
+        says = marks.annotations(body).get(marks.RENAMED_FROM, "")
+        return record if record and (says in ("", record.renamed_from) or not self._named(body)) else None
+
+    def predecessor(self, body: Json) -> Key | None:
+        """The job whose state this one takes over."""
+        if self.own_record(body):
+            return None
+        # When a rename is reverted, the job that is going says that it came from this name.
+        heir = self._came_from.get((body["metadata"]["namespace"], body["metadata"]["name"]))
+        return self._named(body) or (heir if heir and self._traits[heir] & _traits(body) else None)
+
+    def lookalikes(self, body: Json) -> list[Key]:
+        """Those that this job resembles most, the nearest in name first."""
+        if not self._traits:
+            return []
+        key, traits = Key.of(body), _traits(body)
+        shared = {
+            other: len(traits & theirs)
+            for other, theirs in self._traits.items()
+            if (other.namespace == key.namespace or other.name == key.name) and other not in self._spoken_for
+        }
+        most = max(shared.values(), default=0)
+        alike = [other for other, number in shared.items() if number == most > 0]
+        return sorted(alike, key=lambda other: (-_overlap(key.name, other.name), other))
+
+    def _named(self, body: Json) -> Key | None:
+        name = former_name(body)
+        if name is None:
+            return None
+        candidates = (Key(kind, *name) for kind in (body["kind"], *KINDS))
+        return next((key for key in candidates if key in self._traits), None)
+
+
+def _traits(job: Json) -> frozenset[str]:
+    """The same program is enough to raise a doubt, except about a job that was left behind on purpose."""
+    return invocations_of(job) | (set() if exemption(job) else {program_of(job)})
+
+
+def _overlap(left: str, right: str) -> int:
+    return SequenceMatcher(None, left, right).find_longest_match().size
