@@ -83,6 +83,26 @@ def adoption_patch(obj: Json, resource: Json) -> list[Json] | None:
     ]
 
 
+def outliving_patch(obj: Json, name: str, holders: Iterable[Json]) -> list[Json]:
+    """JSON patch operations that keep an adopted cluster map until `holders` have gone too.
+
+    Flink's leader election creates that map again, ownerless, if it is collected while a JobManager is still
+    shutting down. The garbage collector waits for all owners, and drops those that go before the others.
+    """
+    missing = [holder for holder in holders if not owned_by(obj, holder["metadata"]["uid"])]
+    if (
+        not missing
+        or not _CLUSTER_MAP.fullmatch(_suffix(obj, name))
+        or "deletionTimestamp" in obj["metadata"]
+    ):
+        return []
+    references = (owner_reference(each, controller=False) | {"blockOwnerDeletion": False} for each in missing)
+    return [
+        {"op": "test", "path": "/metadata/uid", "value": obj["metadata"]["uid"]},
+        *({"op": "add", "path": "/metadata/ownerReferences/-", "value": each} for each in references),
+    ]
+
+
 def _suffix(obj: Json, name: str) -> str:
     """The map's name after "N-", or nothing if it does not carry this cluster's HA labels."""
     metadata = obj["metadata"]

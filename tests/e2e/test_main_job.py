@@ -93,7 +93,7 @@ def assert_ha_maps_are_owned(job):
 
     def owned(name):
         owners = job.node.get("ConfigMap", job.ns, name)["metadata"]["ownerReferences"]
-        return [owner["uid"] for owner in owners] == [uid]
+        return [owner["uid"] for owner in owners if owner["controller"]] == [uid]
 
     eventually(lambda: owned(f"{job.name}-cluster-config-map"))
     eventually(lambda: owned(f"{job.name}-{job.status['jobStatus']['jobId']}-config-map"))

@@ -31,8 +31,20 @@ def repairs(cache: Cache, children: Children, running: Side) -> tuple[Action, ..
 
 def adoptions(children: Children) -> tuple[Action, ...]:
     """The driver checks that the resource is live before it acts, so no map gets a dead owner."""
-    patches = ((obj, ha.adoption_patch(obj, children.resource)) for obj in children.ha_maps)
+    patches = ((obj, _adoption(children, obj)) for obj in children.ha_maps)
     return tuple(Patch(Key.of(obj), patch) for obj, patch in patches if patch)
+
+
+def _adoption(children: Children, obj: Json) -> list[Json]:
+    adoption = ha.adoption_patch(obj, children.resource) or []
+    # The configuration outlives any pod. Without it, an orphaned cluster's map would go with its JobManager.
+    name = f"flink-config-{children.name}"
+    config = [
+        each for each in children.config_maps if each["metadata"]["name"] == name and children.owns(each)
+    ]
+    pods = [pod for pod in children.jobmanager_pods if children.made_pod(pod)]
+    holders = [each for each in (*config, *pods) if "deletionTimestamp" not in each["metadata"]]
+    return adoption + ha.outliving_patch(obj, children.name, holders if config else ())
 
 
 def _drifted(wanted: Json, existing: Json) -> Json:
