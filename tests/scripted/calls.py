@@ -99,6 +99,8 @@ def savepoint(call: Call, field: str, *, stop: bool) -> tuple[int, Json]:
             400, f"RestHandlerException: No savepoint directory. Property [{field}] must be provided."
         )
 
+    call.site.savepoint_requests.append(call.body)
+
     async def take() -> Json:
         return {"location": (await call.live_job.savepoint(directory, stop=stop)).path}
 

@@ -143,7 +143,6 @@ class Job:
             self.history = [*self.history[-9:], state]
             self.world.committed[self.birth] = state
             self.completed += 1
-            self.site.checkpoints += 1
             return state
 
     async def savepoint(self, directory: str, *, stop: bool) -> State:

@@ -5,7 +5,7 @@ from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tests.scripted.api import Api
+from tests.scripted.api import Api, Json
 from tests.scripted.program import Program
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Site:
     task_managers: set[str] = field(default_factory=set)
     starts: list[Start] = field(default_factory=list)
     savepoints: list[State] = field(default_factory=list)
-    checkpoints: int = 0
+    savepoint_requests: list[Json] = field(default_factory=list)
     polls: int = 0
     writes: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""The operate loop on the real API server, with the scripted Flink."""
