@@ -38,9 +38,8 @@ def _is_trimmed(draft: Draft, entry: Entry) -> bool:
     snapshot = entry.resource
     if entry.trigger not in _AUTOMATIC or entry.deleted or not (entry.finished and record_of(snapshot)):
         return False
-    if owners_of(snapshot):
-        return owned_by(snapshot, draft.resource["metadata"]["uid"])
-    return source_of(snapshot) is None
+    its_own = owned_by(snapshot, draft.resource["metadata"]["uid"]) or not owners_of(snapshot)
+    return its_own and source_of(snapshot) is None
 
 
 def _beyond(entries: list[Entry], count: int, since: float) -> Iterator[Entry]:

@@ -28,7 +28,7 @@ async def jar_problems(running: Side, target: Side, memory: Memory) -> tuple[str
     interval = target.settings.seconds("kubernetes.operator.reconcile.interval") or 0
     if not trial or trial.download != download or (trial.problem and time.time() - trial.time >= interval):
         trial = memory.notes[_NOTE] = _Trial(download, await _try(download), time.time())
-    return (f"spec.job.jarURI: {trial.problem}. The job runs on with its old jar",) if trial.problem else ()
+    return (f"spec.job.jarURI: {trial.problem}. The job is left as it is",) if trial.problem else ()
 
 
 async def _try(download: Download) -> str | None:
