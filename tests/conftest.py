@@ -60,6 +60,7 @@ def node():
 
 @pytest.fixture
 def node_ns(node, request):
+    node.wait_ready()
     with namespace(node) as name:
         yield name
         if request.node.stash.get(FAILED, False):

@@ -32,6 +32,14 @@ class Node(Cluster):
         super().__init__(directory)
         self.storage = directory / "storage"
 
+    def wait_ready(self, timeout: float = 60) -> None:
+        def takes_pods() -> bool:
+            node = self.get("Node", None, NODE_NAME)
+            assert not node["spec"].get("taints"), node["spec"]["taints"]
+            return any((c["type"], c["status"]) == ("Ready", "True") for c in node["status"]["conditions"])
+
+        eventually(takes_pods, timeout, what=f"the node to take pods (its logs are in {self.directory})")
+
     def counts(self, ns: str, label: str | None = None) -> list[counts.Count]:
         """Every line of the namespace's counting jobs so far, from pods that have gone too."""
         journal = self.storage / "journals" / ns
@@ -82,6 +90,7 @@ class Node(Cluster):
         parts = [yaml.safe_dump(statuses, width=200), self.kubectl("get", "all,cm", "-n", ns, check=False)]
         parts += [_event_line(event) for event in self.events(ns)]
         parts += [f"break: {before} -> {after}" for before, after in counts.breaks(self.counts(ns))[:20]]
+        parts.append((self.directory / "unshare.log").read_text())  # names a program of the node that died
         for pod in self.names("Pod", ns):
             log = self.kubectl("logs", "-n", ns, pod, "--all-containers", "--tail=2000", check=False)
             lines = [line[:300] for line in log.splitlines() if "birth=" not in line and "\tat " not in line]
@@ -103,7 +112,7 @@ def own_node(crds: Sequence[Json] = ()) -> Iterator[Node]:
             _import_images(directory, images)
             processes.wait_until((directory / "started").exists, "the control plane")
             node = Node(directory)
-            eventually(lambda: _takes_pods(node), 180)
+            node.wait_ready(180)
             yield node
     finally:
         # Pods die a moment after process 1, and write until then.
@@ -127,12 +136,6 @@ def _import_images(directory: Path, images: Sequence[Image]) -> None:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as ctr:
         write_archive(images, ctr.stdin)
     assert ctr.returncode == 0, "containerd refused the images"
-
-
-def _takes_pods(node: Node) -> bool:
-    found = node.get("Node", None, NODE_NAME)
-    ready = any((each["type"], each["status"]) == ("Ready", "True") for each in found["status"]["conditions"])
-    return ready and not found["spec"].get("taints")
 
 
 def _event_line(event: Json) -> str:

@@ -9,6 +9,8 @@ import os
 import shutil
 import socket
 import sys
+import threading
+import time
 from pathlib import Path
 
 from reconciler.sandbox.control_plane import ControlPlane
@@ -20,6 +22,8 @@ from tests.harness.node.host import node_programs, run
 from tests.harness.node.relay import relay
 from tests.harness.node.settings import BRIDGE, NODE_IP, NODE_NAME, POD_NETWORK
 from tests.harness.writes import AUDIT_FLAGS, write_policy
+
+Command = tuple[Path, tuple[str, ...]]
 
 # kubelet writes these unless they already read so, and they are not per namespace.
 _KUBELET_SYSCTLS = {
@@ -51,7 +55,7 @@ def main(directory: Path, listener: socket.socket) -> None:
     hosts = (NODE_IP, "10.96.0.1", "kubernetes.default.svc")
     plane = ControlPlane(programs(), processes, port=port, flags=flags, hosts=hosts)
     plane.start(json.loads((directory / "crds.json").read_text()))
-    _start_node(processes)
+    threading.Thread(target=_supervise, args=(processes, _node_commands(directory)), daemon=True).start()
     (directory / "started").touch()
     asyncio.run(relay(listener, port))
 
@@ -86,24 +90,36 @@ def _prepare_mounts(directory: Path) -> None:
     run("mount", "--make-rshared", "/")
 
 
-def _start_node(processes: Processes) -> None:
+def _node_commands(directory: Path) -> list[Command]:
     kubeconfig = "--kubeconfig=controllers.kubeconfig"
-    name = f"--hostname-override={NODE_NAME}"
-    processes.start(programs() / "kube-scheduler", kubeconfig, "--leader-elect=false", "--secure-port=0")
-    processes.start(
-        node_programs() / "kubelet",
-        *(kubeconfig, name, "--config=kubelet.json", f"--node-ip={NODE_IP}"),
-        f"--root-dir={processes.directory / 'kubelet'}",
-    )
-    processes.start(
-        node_programs() / "kube-proxy",
-        *(kubeconfig, name, f"--cluster-cidr={POD_NETWORK}", "--iptables-min-sync-period=200ms"),
+    identity = (kubeconfig, f"--hostname-override={NODE_NAME}")
+    kubelet = ("--config=kubelet.json", f"--node-ip={NODE_IP}", f"--root-dir={directory / 'kubelet'}")
+    proxy = (
+        f"--cluster-cidr={POD_NETWORK}",
+        "--iptables-min-sync-period=200ms",
         # Zero leaves the machine's connection tracking as it is.
         "--conntrack-max-per-core=0",
         "--conntrack-tcp-timeout-close-wait=0",
         "--conntrack-tcp-timeout-established=0",
     )
-    processes.start(node_programs() / "coredns", "-conf=Corefile")
+    return [
+        (programs() / "kube-scheduler", (kubeconfig, "--leader-elect=false", "--secure-port=0")),
+        (node_programs() / "kubelet", (*identity, *kubelet)),
+        (node_programs() / "kube-proxy", (*identity, *proxy)),
+        (node_programs() / "coredns", ("-conf=Corefile",)),
+    ]
+
+
+def _supervise(processes: Processes, commands: list[Command]) -> None:
+    """Runs the commands, starts again any that dies, and reaps the orphans that fall to process 1."""
+    running = {processes.start(program, *args): (program, args) for program, args in commands}
+    while True:
+        pid, status = os.wait()
+        if command := running.pop(pid, None):
+            program, args = command
+            print(f"{program.name} ended with wait status {status}; starting it again", flush=True)
+            time.sleep(1)
+            running[processes.start(program, *args)] = command
 
 
 if __name__ == "__main__":

@@ -82,6 +82,8 @@ def _kubelet(directory: Path) -> Json:
         "cgroupDriver": "cgroupfs",
         "cgroupsPerQOS": False,
         "enforceNodeAllocatable": [],
+        # With no cgroup per pod, the code behind this gate crashes kubelet.
+        "featureGates": {"InPlacePodVerticalScaling": False},
         "failSwapOn": False,
         "evictionHard": {"memory.available": "50Mi"},
         "localStorageCapacityIsolation": False,
