@@ -19,7 +19,7 @@ from reconciler.sync.updates import is_valid
 from reconciler.sync.work import Put, Work
 from reconciler.sync.world import World
 
-_PATH_TO_COME = "(the savepoint of its predecessor)"
+_PATH_TO_COME = "a path yet to be known"
 
 
 class Arrivals:
@@ -79,7 +79,7 @@ class Arrivals:
         self._create(manifest, resumed(body, path) if path else body, *_dropped_mode(body), note=note)
         if not isinstance(step, Stopped) and manifest.key in self.work.puts:
             del self.work.puts[manifest.key]
-            self.work.waiting[manifest.key] = f"waits for the state of {Key.of(former)}"
+            self.work.waiting[manifest.key] = f"it needs the state of {Key.of(former)}"
 
     def _resume(self, manifest: Manifest, body: Json, record: Record) -> None:
         saved = f"{record.path}, saved when {'it' if record.key == manifest.key else record.key} was pruned"

@@ -3,19 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from desired import marks
 from desired.kinds import Json, Key
 from desired.source import Manifest
 from diffing.operations import operations
 from diffing.patch import Patch, three_way
-from owners.jobs import merged
-from owners.restore import RESTORED, still_resumed
-from owners.retire import PRUNING, withdrawn
+from owners.restore import still_resumed
+from owners.retire import withdrawn
 from owners.source import ANONYMOUS, claimed, source_of
 from reconciler.sync.world import World
-
-# A dump of a live resource carries these, and they are not git's to declare.
-_NEVER_DECLARED = (marks.REVISION, PRUNING, RESTORED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +23,7 @@ class Pair:
 
 
 def declaration(manifest: Manifest, source_id: str | None) -> Json:
-    body = manifest.body
-    if not marks.annotations(body).keys().isdisjoint(_NEVER_DECLARED):
-        body = merged(body, {"metadata": {"annotations": dict.fromkeys(_NEVER_DECLARED)}})
-    return body if source_id is None else claimed(body, source_id)
+    return manifest.body if source_id is None else claimed(manifest.body, source_id)
 
 
 def what_sync_reads(resource: Json) -> tuple[Any, ...]:

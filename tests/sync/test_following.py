@@ -46,7 +46,7 @@ def test_swaps_in_mid_read_give_no_delete_no_mixed_revision_and_the_last_commit(
 
     assert seen <= {(commit, nonce) for nonce, commit in enumerate(commits)}
     assert [write for write in repo.writes() if write.verb == "delete"] == []
-    assert len([write for write in repo.writes("flinkdeployments") if write.verb == "create"]) == len(names)
+    assert len([write for write in repo.writes("flinkdeployments") if write.code == 201]) == len(names)
     assert "Pruning" not in running.log
     assert "Orphan" not in running.log
 
