@@ -19,35 +19,49 @@ def adoption_patches(resource: Json, objects: Sequence[Json], launch: str) -> Pa
     deployments = [obj for obj in objects if obj["kind"] == "Deployment" and owned_by(obj, uid)]
     chained = [obj for obj in objects if any(owned_by(obj, each["metadata"]["uid"]) for each in deployments)]
     replaced = {uid, *(each["metadata"]["uid"] for each in deployments)}
+    # A cluster that was never handed back still has objects of an earlier launch of ours.
+    earlier = [obj for obj in _marked(resource, objects) if obj not in deployments]
     return [
         (obj, _patch(obj, replaced, owner_reference(resource), launch))
-        for obj in (*chained, *deployments, *_marked(resource, objects))
-        if marks.annotations(obj).get(marks.LAUNCH) != launch and not obj["metadata"].get("deletionTimestamp")
+        for obj in (*chained, *deployments, *earlier)
+        if marks.annotations(obj).get(marks.LAUNCH) != launch and _stays(obj)
     ]
 
 
 def release_patches(resource: Json, objects: Sequence[Json]) -> Patches:
-    uid, name = resource["metadata"]["uid"], resource["metadata"]["name"]
-    ours = [obj for obj in objects if owned_by(obj, uid)]
-    jobmanager = next((o for o in ours if (o["kind"], o["metadata"]["name"]) == ("Deployment", name)), None)
+    jobmanager = _jobmanager(resource, objects)
     if jobmanager is None:
         return []
-    top = owner_reference(resource, controller=False)
+    uid, top = resource["metadata"]["uid"], owner_reference(resource, controller=False)
     return [
         (obj, _patch(obj, {uid}, top if obj["kind"] == "Deployment" else owner_reference(jobmanager), None))
-        for obj in ours
-        if marks.LAUNCH in marks.annotations(obj)
+        for obj in _marked(resource, objects)
     ]
 
 
+def leftovers(resource: Json, objects: Sequence[Json]) -> list[Json]:
+    """What we keep while a job is suspended, and Apache's operator would take for a running cluster."""
+    return [] if _jobmanager(resource, objects) else _marked(resource, objects)
+
+
+def _jobmanager(resource: Json, objects: Sequence[Json]) -> Json | None:
+    uid, name = resource["metadata"]["uid"], resource["metadata"]["name"]
+    found = (obj for obj in objects if (obj["kind"], obj["metadata"]["name"]) == ("Deployment", name))
+    return next((obj for obj in found if owned_by(obj, uid)), None)
+
+
 def _marked(resource: Json, objects: Sequence[Json]) -> list[Json]:
-    """Services and ConfigMaps of an earlier launch of ours, in a cluster that was never handed back."""
+    """Those of a launch of ours. HA ConfigMaps have no mark, and stay with the resource."""
     uid = resource["metadata"]["uid"]
     return [
         obj
         for obj in objects
-        if obj["kind"] != "Deployment" and owned_by(obj, uid) and marks.LAUNCH in marks.annotations(obj)
+        if owned_by(obj, uid) and marks.LAUNCH in marks.annotations(obj) and _stays(obj)
     ]
+
+
+def _stays(obj: Json) -> bool:
+    return not obj["metadata"].get("deletionTimestamp")
 
 
 def _patch(obj: Json, replaced: set[str], owner: Json, launch: str | None) -> Json:

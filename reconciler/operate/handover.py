@@ -13,12 +13,12 @@ from desired.kinds import BLUE_GREEN, DEPLOYMENT, MINI_CLUSTER, SESSION_JOB, SNA
 from desired.status import foreign, record_of
 from diffing.handover import adopted, at_rest, obstacle, released
 from owners.collisions import collision
-from owners.handover import Patches, adoption_patches, release_patches
+from owners.handover import Patches, adoption_patches, leftovers, release_patches
 from owners.references import owned_by
 from reconciler.kube import CHILDREN
 from reconciler.operate.conditions import safe
 from reconciler.operate.session_job.home import home_of
-from reconciler.operate.step import Action, Controller, Event, Patch, Step
+from reconciler.operate.step import Action, Controller, Delete, Event, Patch, Step
 from reconciler.operate.world import World
 
 _RECHECK = 60.0
@@ -109,6 +109,8 @@ def _take_over(resource: Json, seen: Seen, now: float) -> Step:
 
 def _hand_back(resource: Json, seen: Seen) -> Step:
     is_parent = resource["kind"] == BLUE_GREEN
+    if unused := leftovers(resource, seen.objects):
+        return Step(actions=tuple(map(Delete.of, unused)), requeue=0)
     if patches := _pass_on(seen.objects, "false") if is_parent else release_patches(resource, seen.objects):
         return _patching(patches)
     return Step(released(resource), events=(Event("Released", "Another operator may now take over"),))

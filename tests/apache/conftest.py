@@ -1,5 +1,6 @@
 """Fixtures that run Apache's real operator. They skip where it cannot be had."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def apache(release):
     yield start
     for each in started:
         each.kill()
-        lines = [line[:400] for line in each.log.splitlines() if not line.startswith("\tat ")]
+        lines = [line[:400] for line in each.log.splitlines() if re.search(">>>|WARN|ERROR|Exception", line)]
         print("--- Apache's operator", *lines[-120:], sep="\n")  # pytest shows it if the test failed
 
 

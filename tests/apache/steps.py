@@ -2,6 +2,7 @@
 
 from desired import marks
 from desired.kinds import DEPLOYMENT, Json
+from owners.references import owners_of
 from tests.harness.client import Cluster
 from tests.harness.waiting import eventually
 
@@ -21,10 +22,8 @@ def settled(
         resource = cluster.get(kind, ns, name)
         status = resource["status"]
         assert ("reconciler" in status) == ours
-        assert (status["lifecycleState"], status["observedGeneration"]) == (
-            state,
-            resource["metadata"]["generation"],
-        )
+        assert status["observedGeneration"] == resource["metadata"]["generation"], status
+        assert status["lifecycleState"] == state, status
         assert not ours or any((c["type"], c["status"]) == ("Ready", "True") for c in status["conditions"])
         return resource
 
@@ -43,8 +42,11 @@ def pods(cluster: Cluster, ns: str) -> set[str]:
 
 
 def owner_kinds(cluster: Cluster, ns: str, name: str) -> dict[str, list[str]]:
+    """Leaves out the extra, non-blocking owners of the HA leader map."""
     return {
-        f"{kind}/{obj['metadata']['name']}": [o["kind"] for o in obj["metadata"].get("ownerReferences", ())]
+        f"{kind}/{obj['metadata']['name']}": [
+            o["kind"] for o in owners_of(obj) if o.get("blockOwnerDeletion")
+        ]
         for kind in ("Deployment", "Service", "ConfigMap")
         for obj in cluster.list(kind, ns, f"app={name}")
     }

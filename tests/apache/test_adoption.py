@@ -40,7 +40,7 @@ def test_a_job_is_left_alone_then_adopted_upgraded_and_handed_back(cluster, ns, 
     assert pods(cluster, ns) == running
 
 
-def test_run_adopt_resumes_a_suspended_job_and_waits_for_one_in_mid_upgrade(cluster, ns, scripted, daemon):
+def test_a_suspended_job_goes_over_and_back_and_one_in_mid_upgrade_waits(cluster, ns, scripted, daemon):
     path = "file:///savepoints/savepoint-1"
     saved = scripted.plant_savepoint(path)
     stopped = {"state": "FINISHED", "upgradeSavepointPath": path}
@@ -58,6 +58,13 @@ def test_run_adopt_resumes_a_suspended_job_and_waits_for_one_in_mid_upgrade(clus
     assert "UPGRADING" in event(cluster, ns, "upgrading", "HandoverWaits")
     assert "reconciler" not in cluster.get(DEPLOYMENT, ns, "upgrading")["status"]
     assert not scripted.of("upgrading").starts
+
+    cluster.patch(DEPLOYMENT, ns, "resting", {"spec": {"job": {"state": "suspended"}}})
+    settled(cluster, ns, "resting", "SUSPENDED")
+    annotate(cluster, ns, "resting", "false")
+    status = settled(cluster, ns, "resting", "SUSPENDED", ours=False)["status"]
+    assert status["jobStatus"]["upgradeSavepointPath"] == scripted.of("resting").savepoints[-1].path
+    assert owner_kinds(cluster, ns, "resting") == {}, "Apache's operator refuses to start beside a Service"
 
 
 def test_a_resource_is_not_taken_twice_from_an_operator_that_still_runs(cluster, ns, scripted, daemon):

@@ -40,7 +40,10 @@ def fleet(ns):
         application("kept", ns, ha=True, job={"upgradeMode": "last-state"}),
         session_cluster("session", ns),
         session_job("tenant", ns, job={"jarURI": None}),
-        blue_green("colours", ns),
+        # It cuts "file:" off a blue/green savepoint's path, which the scripted Flink then does not know.
+        blue_green(
+            "colours", ns, flinkConfiguration={"execution.checkpointing.savepoint-dir": "s3://bucket"}
+        ),
     ]
 
 
