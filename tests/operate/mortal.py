@@ -1,7 +1,8 @@
-"""The operate loop in this process, made to die after a given number of writes."""
+"""The operate loop in this process, made to die after a given number of writes, or on a condition."""
 
 import asyncio
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Mortal:
 
     def __init__(self, kubeconfig: Path, ns: str, selector: str, flink_url: str) -> None:
         self.allowance: int | None = None
+        self.dies_if: Callable[[], bool] = lambda: False
         self.crashed = False
         self._started = threading.Event()
         self._thread = threading.Thread(
@@ -30,7 +32,7 @@ class Mortal:
         self._thread.join(60)
 
     def _before_write(self) -> None:
-        if self.crashed or self.allowance == 0:
+        if self.crashed or self.allowance == 0 or self.dies_if():
             self.crashed = True
             self._task.cancel()
             raise asyncio.CancelledError

@@ -33,6 +33,10 @@ CASES = {
         {"configuration": options(bluegreen__abort__grace_period="20 min")}, {}, blue_green
     ),
     "upgrade-mode": Case({"job": LAST_STATE}),
+    "first-restore-path": Case(
+        {"job": {"initialSavepointPath": SAVEPOINT}},
+        {"ha": True, "job": {"initialSavepointPath": "file:///tpyo"}},
+    ),
     "initial-savepoint": Case({"job": {"initialSavepointPath": SAVEPOINT}}),
     "non-restored-state": Case({"job": {"allowNonRestoredState": True}}),
     "trigger-nonce": Case({"job": {"savepointTriggerNonce": 1}}),

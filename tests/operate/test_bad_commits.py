@@ -65,9 +65,9 @@ def test_a_first_deployment_that_never_ran_can_be_fixed(draft):
 @pytest.mark.parametrize("ha", [True, pytest.param(False, marks=pytest.mark.soak)])
 def test_a_restore_path_that_does_not_exist_is_reported_and_can_be_corrected(draft, ha):
     job = draft(ha=ha, job={"initialSavepointPath": "file:///old/tpyo"}).create()
-    job.complains("tpyo" if ha else "CrashLoopBackOff")
+    job.complains("tpyo")
     saved = job.scripted.plant_savepoint("file:///old/typo")
-    job.edit(job={"initialSavepointPath": saved.path, "savepointRedeployNonce": 1})
+    job.edit(job={"initialSavepointPath": saved.path})
     assert job.settle(1).last.restored == saved
 
 

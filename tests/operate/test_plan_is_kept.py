@@ -15,6 +15,7 @@ from tests.operate.handle import Handle
 from tests.operate.rule_cases import CASES, SAVEPOINT
 from tests.scripted.control import Scripted
 
+STUCK = "first-restore-path"
 SOURCES = {"savepoint": "savepoint", "checkpoint": "checkpoint", "last-state": "ha", "empty": "empty"}
 
 
@@ -48,7 +49,7 @@ def manifests(ns, stage):
 
 @pytest.fixture(scope="module")
 def commit(cluster, tmp_path_factory):
-    """By row: the plan's entry, and the pictures before and after."""
+    """By row: the plan's entry, the picture before the commit, and the resource."""
     directory = tmp_path_factory.mktemp("rules")
     with namespace(cluster) as ns, Scripted(cluster.kubeconfig, ns) as scripted:
         env = environment(cluster.kubeconfig_for(ns), scripted.env)
@@ -67,29 +68,29 @@ def make_commit(cluster, scripted, env, file):
         manifest["metadata"]["name"]: Handle(cluster, scripted, manifest) for manifest in manifests(ns, 0)
     }
 
-    def apply(stage, only=jobs):
-        write(file, *(each for each in manifests(ns, stage) if each["metadata"]["name"] in only))
-        done = run_command(("apply", file, "--wait"), env, None, None, 600)
+    def apply(stage, names, *flags):
+        write(file, *(each for each in manifests(ns, stage) if each["metadata"]["name"] in names))
+        done = run_command(("apply", file, *flags), env, None, None, 600)
         assert done.returncode == 0, done.stdout + done.stderr
 
     # A snapshot of a job that is not yet running would be abandoned.
-    apply(0, jobs.keys() - {"snapshot"})
+    apply(0, jobs.keys() - {"snapshot", STUCK}, "--wait")
+    apply(0, {STUCK})
     eventually(lambda: all(run.completed for job in jobs.values() for run in job.flink.running))
-    apply(1)
+    apply(1, jobs.keys() - {STUCK}, "--wait")
+    jobs[STUCK].complains("tpyo")
     eventually(lambda: len(jobs["session-replicas"].pods()) == 2)
     before = {name: Picture.of(job) for name, job in jobs.items()}
     write(file, *manifests(ns, 2))
     plan = json.loads(run_command(("plan", file, "-o", "json"), env, None, None, 600).stdout)
-    apply(2)
-    return {
-        entry["name"]: (entry, before[entry["name"]], Picture.of(jobs[entry["name"]]))
-        for entry in plan["resources"]
-    }
+    apply(2, jobs, "--wait")
+    return {entry["name"]: (entry, before[entry["name"]], jobs[entry["name"]]) for entry in plan["resources"]}
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.id)
 def test_the_loop_does_what_the_plan_said(commit, rule):
-    entry, before, after = commit[rule.id]
+    entry, before, job = commit[rule.id]
+    after = Picture.of(job)
     assert rule.reason in {change["reason"] for change in entry["changes"]}
     assert entry["impact"] == str(rule.impact)
     started = after.sources[len(before.sources) :]
@@ -97,7 +98,7 @@ def test_the_loop_does_what_the_plan_said(commit, rule):
         assert after == before
     elif entry["impact"] == "scale":
         assert (after.jobmanagers, started) == (before.jobmanagers, [])
-        assert after.size != before.size
+        eventually(lambda: Picture.of(job).size != before.size)
     elif rule.id == "suspend":
         assert (after.pods, started) == (set(), [])
     else:

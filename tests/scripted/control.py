@@ -152,13 +152,17 @@ class Remote:
     def fail_checkpoints(self) -> None:
         self.site.checkpoints_fail = True
 
+    def start_slowly(self) -> None:
+        """New pods stay Pending, as during a long image pull."""
+        self.site.starting_slowly = True
+
     def starve(self) -> None:
         """New TaskManager pods are unschedulable."""
         self.site.starved = True
 
     def heal(self) -> None:
         site = self.site
-        site.starved = False
+        site.starved = site.starting_slowly = False
         site.faults, site.savepoint_fate, site.checkpoints_fail, site.crashing = [], "ok", False, False
 
     def checkpoint(self, job_id: str | None = None) -> State:

@@ -107,8 +107,8 @@ class Job:
         elif self.program.does("Restarting"):
             await self.keep_restarting("java.lang.IllegalStateException: the sink is down")
         elif interval := self.program.interval:
-            # Flink draws the first delay at random, up to one interval.
-            await asyncio.sleep(min(interval, pace.operation))
+            # Flink draws the first delay at random, so it may be far shorter than the interval.
+            await asyncio.sleep(pace.first_checkpoint)
             while not self.ended:
                 await self.try_checkpoint()
                 await asyncio.sleep(interval)

@@ -91,6 +91,10 @@ class Kubelet:
 
     async def _live(self, pod: Pod) -> None:
         await asyncio.sleep(self._world.pace.boot)
+        while pod.site.starting_slowly:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        if pod.terminating:
+            return
         if failure := _failure(pod):
             await self._report(pod, failure)
         elif pod.is_task_manager:

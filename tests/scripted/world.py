@@ -19,6 +19,7 @@ class Pace:
     boot: float = 0.05
     terminate: float = 0.2
     operation: float = 0.1
+    first_checkpoint: float = 0.1
     batch: float = 0.5
 
 
@@ -85,6 +86,7 @@ class Site:
     checkpoints_fail: bool = False
     crashing: bool = False
     starved: bool = False
+    starting_slowly: bool = False
 
     def fault_for(self, call: str) -> Fault | None:
         for fault in self.faults:
