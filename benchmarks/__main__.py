@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from benchmarks import commands, operators, table, upgrade
-from benchmarks.measure import Invalid, Sizes, machine
+from benchmarks.measure import Sizes, machine
 from benchmarks.tools import command_tools
 from tests.harness.product import ROOT
 
@@ -63,8 +63,8 @@ def _measure(row, setting, path: Path) -> bool:
         lines, method = row(setting)
         results[name] = table.Result(lines, machine(), method)
         print(f"{name}: done in {time.monotonic() - began:.0f} s", file=sys.stderr)
-    except (Invalid, AssertionError) as error:  # the harness's waits raise the latter
-        print(f"{name}: no result: {error}", file=sys.stderr)
+    except Exception as error:  # one row's failure must not cost the rest of a long run
+        print(f"{name}: no result: {type(error).__name__}: {error}", file=sys.stderr)
     table.save(path, results)
     return name in results
 

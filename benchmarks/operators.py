@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from statistics import mean, median
 
-from benchmarks.measure import Sizes, memory_mb
+from benchmarks.measure import Invalid, Sizes, memory_mb
 from benchmarks.peers import APACHE, apache_release, apache_version
 from benchmarks.stand_in import StandIn, stand_in
 from benchmarks.table import Line
@@ -61,21 +61,18 @@ def scripted_fleet(sizes: Sizes) -> Iterator[Fleets]:
 
 def deploy(fleets: Fleets) -> tuple[list[Line], str]:
     size, repeats = fleets.sizes.resources, fleets.sizes.repeats
-    ours, theirs = _deploy(fleets.ours, fleets.daemon, repeats), Deployed()
-    if release := apache_release():
-        with stand_in(fleets.cluster, "apache", size) as flink:
-            hosts = [rest_host(name, flink.ns) for name in flink.names]
-            start = partial(
-                ApacheOperator, release, fleets.cluster, flink.ns, hosts=hosts, address=flink.address
-            )
-            theirs = _deploy(flink, start, repeats)
+    ours = _deploy(fleets.ours, fleets.daemon, repeats)
+    try:
+        theirs, peer = _deploy_by_apache(fleets), apache_version()
+    except (Invalid, AssertionError) as error:
+        theirs, peer = Deployed(), f"{apache_version()} did not finish: {error}"
     memory = f"Resident memory with {size:,} running jobs"
     return [
         Line(f"Start to all {size:,} resources deployed", "s", ours.seconds, 0.5, APACHE, theirs.seconds),
         Line(f"Restart to ready, {size:,} resources", "s", ours.restart, 0.5, APACHE, theirs.restart),
         Line(memory, "MB", ours.memory_mb, 0.25, APACHE, theirs.memory_mb),
         Line(memory, "MB", ours.memory_mb, 150),
-    ], f"one deployment each, and the median of {repeats} restarts; {apache_version()}"
+    ], f"one deployment each, and the median of {repeats} restarts; {peer}"
 
 
 def hang(fleets: Fleets) -> tuple[list[Line], str]:
@@ -132,6 +129,15 @@ def _deploy(flink: StandIn, start: Callable[[], Operator], repeats: int) -> Depl
             time.sleep(1)
             samples.append(memory_mb(operator.process.pid))
     return Deployed(seconds, mean(samples), median(_time_to_ready(start) for _ in range(repeats)))
+
+
+def _deploy_by_apache(fleets: Fleets) -> Deployed:
+    if not (release := apache_release()):
+        return Deployed()
+    with stand_in(fleets.cluster, "apache", fleets.sizes.resources) as flink:
+        hosts = [rest_host(name, flink.ns) for name in flink.names]
+        start = partial(ApacheOperator, release, fleets.cluster, flink.ns, hosts=hosts, address=flink.address)
+        return _deploy(flink, start, fleets.sizes.repeats)
 
 
 def _time_to_ready(start: Callable[[], Operator]) -> float:

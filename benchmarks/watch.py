@@ -24,7 +24,7 @@ class Watch:
         self._closed = False
         threading.Thread(target=self._follow, daemon=True).start()
 
-    def until(self, names: Iterable[str], reached: Callable[[Json], object], timeout: float = 1200) -> float:
+    def until(self, names: Iterable[str], reached: Callable[[Json], object], timeout: float = 600) -> float:
         """The `time.perf_counter()` at which the last of these resources was seen to have got there."""
         deadline = time.monotonic() + timeout
         with self._changed:
