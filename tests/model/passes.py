@@ -13,7 +13,7 @@ from reconciler.operate.lifecycle.actions import Clear, DropHa, Start
 from reconciler.operate.lifecycle.calls import call_flink
 from reconciler.operate.lifecycle.decide import decide
 from reconciler.operate.lifecycle.observed import Host, Observed, Probe
-from reconciler.operate.lifecycle.probe import probe
+from reconciler.operate.lifecycle.probe import probe, worth_asking
 from reconciler.operate.world import Memory
 from tests.model.simulation import Deployment, Rest
 
@@ -40,7 +40,7 @@ class Passes:
         host, trouble, flink = self._host(), None, Probe()
         if host is Host.ERROR:
             trouble = Note("ImagePullBackOff", "The image is missing")
-        if host is Host.SILENT and phase in {Phase.DEPLOYED, Phase.STOPPING}:
+        if host is Host.SILENT and worth_asking(resource):
             flink = finish(probe(Rest(world), resource, running_side(resource, DEFAULTS), Memory()))
         return Observed(
             fresh_id=f"{next(self._ids):032x}",

@@ -23,7 +23,7 @@ from reconciler.operate.conditions import Note
 from reconciler.operate.findings import findings
 from reconciler.operate.history import history_of
 from reconciler.operate.lifecycle.observed import Ha, Host, Observed, Probe
-from reconciler.operate.lifecycle.probe import probe
+from reconciler.operate.lifecycle.probe import probe, worth_asking
 from reconciler.operate.world import World
 
 # A volume is often late by a few seconds.
@@ -39,7 +39,7 @@ async def observe(world: World, resource: Json) -> Observed:
     children = await _children(world, resource, phase, running)
     host, trouble = await _host(world, children)
     flink = Probe()
-    if running and host is Host.SILENT and phase in {Phase.DEPLOYED, Phase.STOPPING}:
+    if running and host is Host.SILENT and worth_asking(resource):
         flink = await probe(world.rest(key, running.settings), resource, running, memory)
         host = Host.READY if flink.answered else host
     target = Side(key, resource.get("spec") or {}, defaults)
@@ -83,7 +83,9 @@ async def _children(world: World, resource: Json, phase: Phase, running: Side | 
         resting = (
             phase is Phase.STOPPED and running and running.suspended and running.spec == resource.get("spec")
         )
-        waiting = phase is Phase.CLEARING and children.pods and not children.name_is_taken
+        waiting = (
+            phase is Phase.CLEARING and children.pods and not (children.jobmanager or children.name_is_taken)
+        )
         return children if (resting or waiting) and not deleted else await live_children(world, resource)
     if children.jobmanager is None or deleted:
         children = await live_children(world, resource)

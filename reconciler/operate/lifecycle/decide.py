@@ -4,6 +4,7 @@ from desired import marks
 from desired.kinds import Json
 from desired.record import Phase
 from reconciler.operate.conditions import Note
+from reconciler.operate.lifecycle.clearing import clearing
 from reconciler.operate.lifecycle.deletion import deletion, needs_finalizer
 from reconciler.operate.lifecycle.draft import QUICKLY, Draft
 from reconciler.operate.lifecycle.goal import Goal, choose
@@ -13,7 +14,7 @@ from reconciler.operate.lifecycle.recovery import recovery, rollback
 from reconciler.operate.lifecycle.scaling import rescale
 from reconciler.operate.lifecycle.snapshots import keep_snapshots, request_snapshots
 from reconciler.operate.lifecycle.starting import starting, stopped
-from reconciler.operate.lifecycle.stopping import clearing, stopping, take_up
+from reconciler.operate.lifecycle.stopping import stopping, take_up
 from reconciler.operate.lifecycle.track import track
 from reconciler.operate.lifecycle.upgrade import upgrade
 from reconciler.operate.step import Step
@@ -55,7 +56,7 @@ def _advance(draft: Draft, goal: Goal) -> None:
             starting(draft, goal)
     else:
         if phase is Phase.CLEARING:
-            clearing(draft)
+            clearing(draft, goal)
         if draft.record.phase is Phase.STOPPED:
             stopped(draft, goal)
 

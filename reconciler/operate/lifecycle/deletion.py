@@ -2,9 +2,10 @@
 
 from desired.record import Phase, Standing, Stop
 from reconciler.operate.lifecycle.actions import DropHa
+from reconciler.operate.lifecycle.clearing import clearing
 from reconciler.operate.lifecycle.draft import OPTION, Draft
 from reconciler.operate.lifecycle.observed import Host
-from reconciler.operate.lifecycle.stopping import begin, clearing, pausing, stopping, take_up
+from reconciler.operate.lifecycle.stopping import begin, pausing, stopping, take_up
 
 _SAVEPOINT = "job.savepoint-on-deletion"
 
@@ -36,7 +37,7 @@ def _finish(draft: Draft) -> None:
     record = draft.record
     # Pods on a dead node must not hold the resource for ever; they go with their owner.
     if record.phase is Phase.CLEARING and draft.age(record.since) < draft.seconds("resource.cleanup.timeout"):
-        clearing(draft)
+        clearing(draft, None)
         if record.phase is Phase.CLEARING:
             return
     known = record.restore is not None and record.standing is not Standing.ADVANCED

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from desired.kinds import Json
-from desired.record import Phase, Standing
+from desired.record import Phase, Standing, Stop
 from desired.status import record_of
 from diffing.facts import Side
 from diffing.route import MAX_CHECKPOINT_AGE
@@ -18,6 +18,14 @@ from reconciler.operate.world import Memory
 from reconciler.queue import aside
 
 T = TypeVar("T")
+
+
+def worth_asking(resource: Json) -> bool:
+    """Not once the job's state is settled. A removal for want of progress can still be overtaken."""
+    record = record_of(resource)
+    if record.get("phase") == Phase.CLEARING:
+        return record.get("stop") == Stop.REMOVE and record.get("standing") == Standing.RESTORED
+    return record.get("phase") in {Phase.DEPLOYED, Phase.STOPPING}
 
 
 async def probe(rest: Rest, resource: Json, running: Side, memory: Memory, *, shared: bool = False) -> Probe:

@@ -1,9 +1,10 @@
-"""The first half of a restart: stop the job, record its state, and only then remove what ran."""
+"""The first half of a restart: stop the job and record its state."""
 
-from desired.record import Phase, RestorePoint, Standing, Stop
-from diffing.route import REDEPLOY_HINT, redeploys
+from desired.record import Phase, Standing, Stop
+from diffing.route import REDEPLOY_HINT
 from reconciler.flink.replies import Progress
-from reconciler.operate.lifecycle.actions import Cancel, Clear, StopWithSavepoint
+from reconciler.operate.lifecycle.actions import Cancel, StopWithSavepoint
+from reconciler.operate.lifecycle.clearing import clear, gives_up_state, remove
 from reconciler.operate.lifecycle.draft import OPTION, QUICKLY, Draft
 from reconciler.operate.lifecycle.goal import Goal
 from reconciler.operate.lifecycle.observed import Host
@@ -28,7 +29,7 @@ def begin(draft: Draft, stop: Stop) -> None:
     elif stop is Stop.SESSION:
         _await_tenants(draft)
     else:
-        _remove(draft)
+        remove(draft)
     draft.again(QUICKLY)
 
 
@@ -59,7 +60,7 @@ def take_up(draft: Draft) -> bool:
             warning=True,
         )
     if draft.rewound or (record.stop and record.standing is Standing.FINAL):
-        _clear(draft)
+        clear(draft)
         return True
     unheard_of = flink.stop is None or flink.stop.progress is Progress.UNKNOWN
     if record.stop and unheard_of and flink.job and flink.job.state == "RUNNING":
@@ -78,8 +79,8 @@ def stopping(draft: Draft, goal: Goal | None) -> None:
             _await_tenants(draft)
     elif draft.rewound:
         take_up(draft)
-    elif record.standing is Standing.FINAL or (goal and _gives_up_state(draft, goal)):
-        _clear(draft)
+    elif record.standing is Standing.FINAL or (goal and gives_up_state(draft, goal)):
+        clear(draft)
     elif _lost_track(draft):
         # The route is chosen anew. `stop` stays set, since it may yet take effect.
         draft.enter(Phase.DEPLOYED)
@@ -87,11 +88,6 @@ def stopping(draft: Draft, goal: Goal | None) -> None:
         draft.again(0)
     else:
         _press_on(draft)
-
-
-def _gives_up_state(draft: Draft, goal: Goal) -> bool:
-    assert draft.running is not None
-    return not goal.side.stateful or redeploys(draft.running, goal.side)
 
 
 def _lost_track(draft: Draft) -> bool:
@@ -148,7 +144,7 @@ def _busy_tenants(draft: Draft) -> list[str]:
 def _await_tenants(draft: Draft) -> None:
     busy = _busy_tenants(draft)
     if not busy:
-        _clear(draft)
+        clear(draft)
         return
     draft.wait(
         f"these FlinkSessionJobs to stop: {', '.join(busy)}",
@@ -157,51 +153,3 @@ def _await_tenants(draft: Draft) -> None:
         limit=draft.seconds("deployment.readiness.timeout"),
         poll=1.0,
     )
-
-
-def _clear(draft: Draft) -> None:
-    draft.enter(Phase.CLEARING)
-    _remove(draft)
-
-
-def _remove(draft: Draft) -> None:
-    assert draft.running is not None
-    in_ha = draft.seen.ha.metadata and draft.record.standing is not Standing.FINAL
-    job = draft.seen.flink.job
-    if not draft.seen.shared or (job and not job.terminal and job.state != "CANCELLING"):
-        draft.actions.append(Clear(keep_job=in_ha or (not draft.running.has_job and draft.seen.ha.maps)))
-    draft.wait(
-        "the job to end" if draft.seen.shared else "the old pods to end",
-        "No second copy starts before then. If their node is dead, delete it or force-delete the pods",
-        since=draft.record.since,
-        limit=draft.seconds("resource.cleanup.timeout"),
-        poll=QUICKLY if draft.seen.shared else 0.5,
-    )
-
-
-def clearing(draft: Draft) -> None:
-    if not draft.seen.gone:
-        _remove(draft)
-        return
-    assert draft.running is not None
-    record = draft.record
-    if draft.running.has_job and draft.seen.ha.metadata and record.standing is not Standing.FINAL:
-        _read_ha(draft)
-    if draft.running.has_job and not draft.ended:
-        draft.set_job_state("FINISHED")
-    record.trigger_id = None
-    draft.enter(Phase.STOPPED)
-
-
-def _read_ha(draft: Draft) -> None:
-    """Note the path of the checkpoint in HA: Flink drops the metadata if the next start fails at once."""
-    record, newest = draft.record, draft.seen.ha.checkpoint
-    point = record.restore
-    if newest and not (point and point.checkpoint_id == newest[1]):
-        record.ran = True
-        if not record.checkpoint_dir:
-            record.standing = Standing.ADVANCED
-            return
-        path = f"{record.checkpoint_dir}/chk-{newest[1]}"
-        point = RestorePoint(path=path, savepoint=False, checkpoint_id=newest[1])
-    draft.set_restore(point, Standing.RESTORED)
