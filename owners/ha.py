@@ -17,7 +17,6 @@ HA_TYPE = "flink-native-kubernetes"
 _JOB_MAP = re.compile(r"(?P<job>[0-9a-f]{32})-(?:config-map|jobmanager-leader)")
 _CLUSTER_MAP = re.compile(r"cluster-config-map|(?:dispatcher|resourcemanager|restserver)-leader")
 _CHECKPOINT_KEY = re.compile(r"checkpointID-(\d+)")
-_GRAPH_PREFIXES = ("jobGraph-", "executionPlan-")
 
 
 def is_ha_map(obj: Json, name: str) -> bool:
@@ -58,11 +57,6 @@ def latest_checkpoint(maps: Iterable[Json], name: str, uid: str | None = None) -
         return None
     number, job_id = max(found)
     return job_id, number
-
-
-def graph_keys(obj: Json) -> list[str]:
-    """The keys that hold submitted jobs. Left in place, they bring the old job back after an upgrade."""
-    return sorted(key for key in obj.get("data") or () if key.startswith(_GRAPH_PREFIXES))
 
 
 def adoption_patch(obj: Json, resource: Json) -> list[Json] | None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from owners.ha import adoption_patch, graph_keys, ha_maps, ha_metadata, is_ha_map, latest_checkpoint
+from owners.ha import adoption_patch, ha_maps, ha_metadata, is_ha_map, latest_checkpoint
 from owners.references import owned_by
 from tests.harness.client import ApiError
 from tests.harness.manifests import application
@@ -56,11 +56,6 @@ def test_checkpoints_compare_as_numbers_and_the_counter_is_none():
         10,
     )
     assert latest_checkpoint([config_map(JOB_MAP, "counter")], "orders") is None
-
-
-def test_graph_keys_of_both_major_versions():
-    keys = (f"executionPlan-{JOB}", f"jobGraph-{JOB}")
-    assert graph_keys(config_map("orders-cluster-config-map", *keys, "leader.dispatcher")) == list(keys)
 
 
 def test_adoption_survives_a_leader_renewal_and_the_map_goes_with_the_resource(cluster, ns, eventually):
