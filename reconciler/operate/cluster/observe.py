@@ -67,7 +67,7 @@ async def observe(world: World, resource: Json) -> Observed:
         released=memory.orphaned or children.name_is_taken,
         failure=memory.failure,
         adoptions=adoptions(children),
-        repairs=repairs(world.cache, children, running) if running and deployed else (),
+        repairs=repairs(world.cache, children, running, memory) if running and deployed else (),
         reported=figures(resource, running, host, flink),
         snapshots=history_of(world.cache, resource),
         tenants=tenants(world.cache, key) if running and not running.has_job else (),

@@ -8,10 +8,33 @@ from reconciler.kube import Cache
 from reconciler.operate.cluster.children import Children, rendered
 from reconciler.operate.ingress import ingress_repairs
 from reconciler.operate.step import Action, Create, Patch
+from reconciler.operate.world import Memory
 from reconciler.workloads import render_ingress
 
+_SOUND = "sound"
 
-def repairs(cache: Cache, children: Children, running: Side) -> tuple[Action, ...]:
+
+def repairs(cache: Cache, children: Children, running: Side, memory: Memory) -> tuple[Action, ...]:
+    """Rendering is the dearest part of an idle pass, so what was found sound is not compared again."""
+    versions = _versions(cache, children, running)
+    if memory.notes.get(_SOUND) == versions:
+        return ()
+    actions = _repairs(cache, children, running)
+    memory.notes[_SOUND] = None if actions else versions
+    return actions
+
+
+def _versions(cache: Cache, children: Children, running: Side) -> tuple[str, ...]:
+    """Of a ConfigMap only its presence counts, and Flink rewrites its HA maps every few seconds."""
+    kinds = ("Deployment", "Service", "Ingress")
+    compared = [children.resource, *(obj for kind in kinds for obj in cache.by_app(kind, *running.key[1:]))]
+    return (
+        *(obj["metadata"]["resourceVersion"] for obj in compared),
+        *(obj["metadata"]["uid"] for obj in children.config_maps),
+    )
+
+
+def _repairs(cache: Cache, children: Children, running: Side) -> tuple[Action, ...]:
     resource = children.resource
     actions: list[Action] = []
     for wanted in rendered(resource, running):
