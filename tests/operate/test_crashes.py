@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.harness.manifests import merged
-from tests.operate.handle import LAST_STATE
+from tests.operate.handle import LAST_STATE, NEW_IMAGE, OLD_IMAGE
 from tests.operate.mortal import Mortal
 from tests.scripted.world import Pace
 
@@ -40,14 +40,14 @@ class Lane:
 
     def crash_at(self, points):
         """The points at which it crashed. It ends with the first upgrade that needed fewer writes."""
-        self.loop = self._start_loop()
+        self.loop = self.start_loop()
         try:
             self.job.create().wait(lambda: self._done(1))
             return list(itertools.takewhile(self._upgrade_crashes, points))
         finally:
             self.loop.stop()
 
-    def _start_loop(self):
+    def start_loop(self):
         job = self.job
         return Mortal(job.cluster.kubeconfig, job.ns, f"lane={job.name}", job.scripted.url)
 
@@ -70,7 +70,7 @@ class Lane:
         if crashed:
             self.loop.stop()
             time.sleep(self.outage)
-            self.loop = self._start_loop()
+            self.loop = self.start_loop()
         job.settle(starts).wait(lambda: self._done(starts))
         self._check(point, starts)
         return crashed
@@ -92,3 +92,24 @@ def test_a_crash_after_any_write_ends_with_one_job_on_the_right_state(own, upgra
     points = sorted(point for run in runs for point in run.result())
     print(f"crashed after writes {points}")
     assert points[:10] == list(range(1, 11))
+
+
+@pytest.mark.parametrize("ha", [False, pytest.param(True, marks=pytest.mark.soak)])
+def test_a_job_that_came_up_while_its_removal_was_only_recorded_keeps_its_progress(own, ha):
+    job = own(ha=ha)
+    lane = Lane(job, "savepoint", 0)
+    loop = lane.start_loop()
+    try:
+        job.create().settle(1).flink.start_slowly()
+        job.edit(image=NEW_IMAGE)
+        job.reach("DEPLOYED")
+        loop.dies_if = lambda: job.get()["status"]["reconciler"]["phase"] == "Clearing"
+        job.edit(image=OLD_IMAGE)
+        job.wait(lambda: loop.crashed)
+        job.flink.heal()
+        job.checkpointed()
+        loop = lane.start_loop()
+        job.wait(lambda: job.last.image == OLD_IMAGE)
+        job.settle(3).flink.assert_state_kept()
+    finally:
+        loop.stop()
