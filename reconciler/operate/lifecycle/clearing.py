@@ -54,7 +54,7 @@ def gives_up_state(draft: Draft, goal: Goal) -> bool:
 
 
 def _came_up(draft: Draft) -> bool:
-    """The job was to be removed for having made no progress, but the daemon died first and the job started."""
+    """The job was to be removed for want of progress, but the daemon died first and the job started."""
     record, seen = draft.record, draft.seen
     if record.stop is not Stop.REMOVE or record.standing is not Standing.RESTORED:
         return False
