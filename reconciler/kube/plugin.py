@@ -5,6 +5,7 @@ import base64
 import json
 import os
 import sys
+from contextlib import suppress
 from datetime import datetime
 
 from desired.kinds import Json
@@ -14,6 +15,7 @@ from reconciler.kube.kubeconfig import Context
 TIMEOUT = 30.0
 # Long enough for a person to log in through a browser.
 _INTERACTIVE_TIMEOUT = 300.0
+_REAP_TIMEOUT = 2.0
 
 
 async def run_plugin(context: Context) -> tuple[Json, datetime | None]:
@@ -60,6 +62,9 @@ async def _output(plugin: Json, cluster: Json) -> bytes:
     finally:
         if process.returncode is None:
             process.kill()
+            # Reaped before the event loop can close; a child of its own may keep the pipes open, though.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.communicate(), _REAP_TIMEOUT)
     if process.returncode:
         last_line = (complaint or b"").decode(errors="replace").strip().rpartition("\n")[2]
         raise _failure(plugin, f"failed with status {process.returncode}. {last_line}")
