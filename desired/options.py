@@ -40,7 +40,7 @@ _HONOURED = [
     _option("deployment.rollback.enabled", Type.BOOL, "false"),
     _option("flink.client.cancel.timeout", Type.DURATION, "1 min", "reconciler.flink.cancel.job.timeout"),
     _option("flink.client.timeout", Type.DURATION, "10 s", "observer.flink.client.timeout"),
-    _option("health.canary.resource.timeout", Type.DURATION, "1 min"),
+    _option("health.canary.resource.timeout", Type.DURATION, "1 min", operator_only=True),
     _option("ingress.manage", Type.BOOL, "true"),
     _option("jm-deployment-recovery.enabled", Type.BOOL, "true", "reconciler.jm-deployment-recovery.enabled"),
     _option("jm-deployment.shutdown-ttl", Type.DURATION, "1 d"),

@@ -5,7 +5,7 @@ suspension, so a pass after a crash carries on and a file that comes back leaves
 """
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from desired import marks
@@ -61,11 +61,17 @@ Step = Write | Wait | Stopped | Failed
 
 def progress_of(resource: Json) -> Progress | None:
     text = marks.annotations(resource).get(PRUNING)
+    if not text:
+        return None
     try:
-        progress = Progress(**json.loads(text)) if text else None
+        stored = json.loads(text)
+        progress = Progress(
+            **{each.name: stored[each.name] for each in fields(Progress) if each.name in stored}
+        )
     except (TypeError, ValueError):
         return None
-    return progress if progress and progress.uid == resource["metadata"].get("uid") else None
+    ours = progress.version == Progress.version and progress.uid == resource["metadata"].get("uid")
+    return progress if ours else None
 
 
 def withdrawn(resource: Json) -> Json:

@@ -6,7 +6,7 @@ from datetime import datetime
 from desired import marks
 from desired.kinds import Json, Key
 from desired.record import Versioned
-from desired.settings import Settings, flatten
+from desired.settings import Settings, flatten, settings_of
 from desired.status import BlueGreenStatus, pack_spec, record_of, unpack_spec
 from diffing.facts import Side
 from reconciler.operate.blue_green.colours import Child
@@ -43,7 +43,10 @@ class Draft:
         self.spec: Json = resource.get("spec") or {}
         self.status = BlueGreenStatus.model_validate(resource.get("status") or {})
         self.record = Record.model_validate(record_of(resource))
-        self.settings = Settings(seen.defaults, flatten(self.spec.get("configuration")))
+        template = (self.spec.get("template") or {}).get("spec")
+        self.settings = Settings(
+            settings_of(template, seen.defaults), flatten(self.spec.get("configuration"))
+        )
         self.actions: list[Action] = []
         self.events: list[Event] = []
         self.error: Note | None = None

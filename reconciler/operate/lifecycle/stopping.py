@@ -40,7 +40,7 @@ def pausing(draft: Draft) -> bool:
     draft.fail(
         "SavepointError",
         f"The savepoint failed, and the job was left running: {draft.record.stop_failure}. "
-        "It is tried again; mend the cause, or use job.upgradeMode: last-state",
+        f"It is tried again. Mend the cause. {_way_out(draft, 'Or use job.upgradeMode: last-state')}",
     )
     left = RETRY_PAUSE - draft.age(draft.record.since)
     if left > 0:
@@ -112,9 +112,14 @@ def _press_on(draft: Draft) -> None:
         if flink.job and flink.job.state != "CANCELLING":
             draft.actions.append(Cancel())
         what, limit = "the job to be cancelled", draft.seconds("flink.client.cancel.timeout")
-    draft.wait(
-        what, f"See the JobManager's log. {REDEPLOY_HINT}", since=record.since, limit=limit, poll=QUICKLY
-    )
+    way_out = f"See the JobManager's log. {_way_out(draft, REDEPLOY_HINT)}"
+    draft.wait(what, way_out, since=record.since, limit=limit, poll=QUICKLY)
+
+
+def _way_out(draft: Draft, of_an_upgrade: str) -> str:
+    if "deletionTimestamp" in draft.resource["metadata"]:
+        return f"To delete it without a savepoint, set {OPTION}job.savepoint-on-deletion: false"
+    return of_an_upgrade
 
 
 def _trigger(draft: Draft) -> None:
