@@ -45,7 +45,7 @@ def owner_kinds(cluster: Cluster, ns: str, name: str) -> dict[str, list[str]]:
     """Leaves out the extra, non-blocking owners of the HA leader map."""
     return {
         f"{kind}/{obj['metadata']['name']}": [
-            o["kind"] for o in owners_of(obj) if o.get("blockOwnerDeletion")
+            o["kind"] for o in owners_of(obj) if o.get("blockOwnerDeletion", True)
         ]
         for kind in ("Deployment", "Service", "ConfigMap")
         for obj in cluster.list(kind, ns, f"app={name}")
