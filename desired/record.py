@@ -81,6 +81,7 @@ class JobRecord(Versioned):
     checkpoint_dir: str | None = None  # where they go
     stable: bool | None = None  # that start has been seen to work
     rolled_back: bool | None = None  # lastStableSpec is in force
+    rolling_back: bool | None = None  # but has not been started yet
 
     ran: bool | None = None  # some start has run, so initialSavepointPath is spent
     restore: RestorePoint | None = None  # none: empty state

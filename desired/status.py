@@ -137,8 +137,16 @@ def running_spec(resource: Json) -> Json | None:
     """The spec that the pods were made from: after a rollback, not the one last accepted."""
     reconciliation = (resource.get("status") or {}).get("reconciliationStatus") or {}
     if record_of(resource).get("rolledBack") or reconciliation.get("state") == "ROLLED_BACK":
-        return unpack_spec(reconciliation.get("lastStableSpec"))
+        return _as_stateful_as(unpack_spec(reconciliation.get("lastStableSpec")), reconciled_spec(resource))
     return reconciled_spec(resource)
+
+
+def _as_stateful_as(stable: Json | None, latest: Json | None) -> Json | None:
+    """A rollback does not take back the wish to keep the job's state."""
+    job, mode = (stable or {}).get("job"), ((latest or {}).get("job") or {}).get("upgradeMode")
+    if stable and job and mode and job.get("upgradeMode") in {None, "stateless"}:
+        return stable | {"job": job | {"upgradeMode": mode}}
+    return stable
 
 
 def old_spec(resource: Json) -> Json | None:

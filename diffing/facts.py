@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from desired.apache import spec_in_force
 from desired.kinds import Json, Key
@@ -11,6 +11,7 @@ from desired.record import Phase, RestorePoint, Standing
 from desired.secrets import is_sensitive
 from desired.settings import Settings, settings_of
 from desired.status import TERMINAL_STATES, foreign, reconciled_spec, record_of, running_spec
+from diffing.redact import scrub
 
 APACHE_DUMMY_PATH = "KUBERNETES_OPERATOR_LAST_STATE"
 
@@ -136,11 +137,12 @@ def _apache_facts(resource: Json, state: str | None, host: str, ha_metadata: boo
 
 def recordable(defaults: Mapping[str, str]) -> dict[str, str]:
     """The defaults that a launch records. Operator options are always read live, and secrets stay out."""
-    return {key: value for key, value in defaults.items() if not _read_live(key)}
+    return {key: value for key, value in defaults.items() if not _read_live(key, value)}
 
 
-def _read_live(key: str) -> bool:
-    return key.startswith("kubernetes.operator.") or is_sensitive(key)
+@lru_cache(maxsize=1024)
+def _read_live(key: str, value: str) -> bool:
+    return key.startswith("kubernetes.operator.") or is_sensitive(key) or scrub(value) != value
 
 
 def running_side(resource: Json, defaults: Mapping[str, str]) -> Side | None:
@@ -150,7 +152,7 @@ def running_side(resource: Json, defaults: Mapping[str, str]) -> Side | None:
     if spec is None:
         return None
     if recorded is not None:
-        defaults = recorded | {key: value for key, value in defaults.items() if _read_live(key)}
+        defaults = recorded | {key: value for key, value in defaults.items() if _read_live(key, value)}
     return Side(Key.of(resource), spec, defaults)
 
 

@@ -25,5 +25,5 @@ def findings(
 
 
 def _sentence(finding: Finding) -> str:
-    path = show_path(finding.path)
-    return finding.message if not path or path in finding.message else f"{path}: {finding.message}"
+    named = not finding.path or finding.message.startswith(str(finding.path[0]))
+    return finding.message if named else f"{show_path(finding.path)}: {finding.message}"

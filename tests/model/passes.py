@@ -14,6 +14,7 @@ from reconciler.operate.lifecycle.calls import call_flink
 from reconciler.operate.lifecycle.decide import decide
 from reconciler.operate.lifecycle.observed import Host, Observed, Probe
 from reconciler.operate.lifecycle.probe import probe, worth_asking
+from reconciler.operate.step import Create
 from reconciler.operate.world import Memory
 from tests.model.simulation import Deployment, Rest
 
@@ -72,6 +73,8 @@ class Passes:
                 assert world.run is None, "HA data was dropped under a live JobManager"
                 world.ha_leadership = False
                 world.ha_jobs = world.ha_jobs if keep_metadata else {}
+            case Create():
+                pass  # the FlinkStateSnapshot of an upgrade's savepoint
             case _:
                 try:
                     finish(call_flink(Rest(world), self.resource, action))

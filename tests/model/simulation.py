@@ -56,7 +56,8 @@ class Simulation:
         self.ha_jobs = {}
         self.ha_leadership = False
         self.births = 0
-        self.silent = self.savepoints_fail = False
+        self.slow = False  # no JobManager starts
+        self.silent = self.savepoints_fail = self.main_throws = False
 
     @property
     def ha(self):
@@ -82,7 +83,7 @@ class Simulation:
             elif run and run.state == "RUNNING":
                 self._checkpoint(run)
         elif run is None:
-            if "missing" not in self.deployment.side.spec["image"]:
+            if not self.slow and "missing" not in self.deployment.side.spec["image"]:
                 self._boot()
         elif run.state == "CREATED":
             run.state = "RESTARTING" if "flapping" in run.deployment.side.spec["image"] else "RUNNING"
@@ -112,7 +113,7 @@ class Simulation:
         point = self.ha_jobs.get(deployment.job_id) if deployment.ha else None
         if point is None and deployment.restore_path:
             point = self.storage.get(deployment.restore_path, (False,))[0]
-        if point is False or "throwing" in deployment.side.spec["image"]:
+        if point is False or self.main_throws or "throwing" in deployment.side.spec["image"]:
             self.end("FAILED")
             return
         self.births += 1

@@ -123,14 +123,14 @@ class Lifecycle(RuleBasedStateMachine):
         """Only the JobManager knew the newest state."""
         self.state_was_at_risk |= not self.world.ha_jobs
 
-    @rule(fault=st.sampled_from(["silent", "savepoints_fail"]), on=st.booleans())
+    @rule(fault=st.sampled_from(["silent", "savepoints_fail", "main_throws", "slow"]), on=st.booleans())
     def switch(self, fault, on):
         setattr(self.world, fault, on)
 
     def teardown(self):
         if not hasattr(self, "world"):
             return
-        self.world.silent = self.world.savepoints_fail = False
+        self.world.silent = self.world.savepoints_fail = self.world.main_throws = self.world.slow = False
         self.run_for(30)
         self.world.now += 600
         self.run_for(12)

@@ -157,3 +157,18 @@ def test_a_deleted_stateful_colour_is_not_started_empty(pair):
     both.edit_job(job={"initialSavepointPath": path, "savepointRedeployNonce": 1})
     both.serves("blue")
     assert both.colour("blue").starts[-1].birth == state.birth
+
+
+@pytest.mark.soak
+def test_a_path_given_before_the_first_run_is_used_and_a_nonce_that_returns_rewinds_nothing(pair):
+    both = pair(job={"state": "suspended", "savepointRedeployNonce": 1})
+    path = f"file:///saved/{both.name}"
+    state = both.scripted.plant_savepoint(path)
+    both.edit_job(job={"state": "running", "initialSavepointPath": path})
+    both.serves("blue")
+
+    for nonce in (None, 1):
+        both.edit_job(job={"savepointRedeployNonce": nonce})
+        both.serves("blue")
+    assert [start.birth for start in both.colour("blue").starts] == [state.birth]
+    assert not both.colour("green").starts

@@ -1,6 +1,7 @@
 """With one colour in service: apply a change in place, or begin a transition."""
 
 from desired.kinds import Json
+from desired.status import record_of
 from diffing.assess import assess
 from diffing.route import REDEPLOY_HINT, redeploys
 from diffing.verdict import Assessment, Impact
@@ -62,7 +63,9 @@ def _stays_in_place(draft: Draft, reconciled: Json, child: Child) -> bool:
 
 
 def _accept_in_place(draft: Draft, reconciled: Json, child: Child) -> None:
-    if redeploys(draft.job_side(reconciled), draft.job_side(draft.spec)):
+    old, new = draft.job_side(reconciled), draft.job_side(draft.spec)
+    new_path = new.job.get("initialSavepointPath") not in {None, old.job.get("initialSavepointPath")}
+    if redeploys(old, new) or (new_path and not record_of(child.obj).get("ran")):
         # The child counts its own, so that a nonce which went down with consent is not held again there.
         draft.record.redeploy_nonce = (child.obj["spec"]["job"].get("savepointRedeployNonce") or 0) + 1
     draft.record.in_place = True

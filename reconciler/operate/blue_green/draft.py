@@ -9,6 +9,7 @@ from desired.record import Versioned
 from desired.settings import Settings, flatten, settings_of
 from desired.status import BlueGreenStatus, pack_spec, record_of, unpack_spec
 from diffing.facts import Side
+from owners.jobs import dig, merged
 from reconciler.operate.blue_green.colours import Child
 from reconciler.operate.blue_green.observe import Observed
 from reconciler.operate.conditions import Note, safe, timestamp
@@ -36,12 +37,21 @@ class TakeSavepoint(Action):
     format_type: str
 
 
+def _keeping_nonce(spec: Json, reconciled: Json | None) -> Json:
+    """A dropped nonce stays on record, so that a revert which brings it back does not redeploy."""
+    path = ("template", "spec", "job")
+    nonce, job = dig(reconciled, *path, "savepointRedeployNonce"), dig(spec, *path)
+    if nonce is None or job is None or job.get("savepointRedeployNonce") is not None:
+        return spec
+    return merged(spec, {"template": {"spec": {"job": {"savepointRedeployNonce": nonce}}}})
+
+
 class Draft:
     def __init__(self, resource: Json, seen: Observed, now: float) -> None:
         self.resource, self.seen, self.now = resource, seen, now
         self.generation: int = resource["metadata"]["generation"]
-        self.spec: Json = resource.get("spec") or {}
         self.status = BlueGreenStatus.model_validate(resource.get("status") or {})
+        self.spec = _keeping_nonce(resource.get("spec") or {}, self.reconciled)
         self.record = Record.model_validate(record_of(resource))
         template = (self.spec.get("template") or {}).get("spec")
         self.settings = Settings(

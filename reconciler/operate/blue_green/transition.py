@@ -2,6 +2,7 @@
 
 from desired.status import pack_spec, unpack_spec
 from diffing.assess import assess
+from diffing.route import redeploys
 from diffing.verdict import Assessment, Impact
 from reconciler.flink import Progress
 from reconciler.operate.blue_green.colours import Child, child_key, new_child, other
@@ -21,7 +22,7 @@ def begin_savepoint(draft: Draft) -> None:
 
 def savepointing(draft: Draft, change: Assessment | None) -> None:
     outcome, child = draft.seen.savepoint, draft.child
-    if child is None or change is None or change.impact is not Impact.UPGRADE or _suspends(draft):
+    if child is None or change is None or change.impact is not Impact.UPGRADE or _needs_no_savepoint(draft):
         draft.enter("ACTIVE", draft.colour)
     elif outcome and outcome.path:
         begin_transition(draft, other(draft.colour), outcome.path)
@@ -38,8 +39,10 @@ def savepointing(draft: Draft, change: Assessment | None) -> None:
         draft.wait("the savepoint", _POLL if outcome else 2.0)
 
 
-def _suspends(draft: Draft) -> bool:
-    return draft.job_side(draft.spec).suspended
+def _needs_no_savepoint(draft: Draft) -> bool:
+    assert draft.reconciled is not None
+    target = draft.job_side(draft.spec)
+    return target.suspended or not target.stateful or redeploys(draft.job_side(draft.reconciled), target)
 
 
 def begin_transition(draft: Draft, colour: str, savepoint: str | None) -> None:

@@ -1,6 +1,7 @@
 """Remove what ran, once its state is recorded, and wait until nothing of it is left."""
 
 from desired.record import Phase, RestorePoint, Standing, Stop
+from diffing.facts import running_side
 from diffing.route import redeploys
 from reconciler.operate.lifecycle.actions import Clear
 from reconciler.operate.lifecycle.draft import QUICKLY, Draft
@@ -31,6 +32,9 @@ def remove(draft: Draft) -> None:
 def clearing(draft: Draft, goal: Goal | None) -> None:
     if goal and _came_up(draft) and not gives_up_state(draft, goal):
         draft.record.stop = None
+        if draft.record.rolling_back:  # what came up is the newer spec
+            draft.record.rolled_back = draft.record.rolling_back = None
+            draft.running = running_side(draft.view(), draft.seen.defaults)
         draft.enter(Phase.DEPLOYED)
         draft.pending = True
         draft.again(0)

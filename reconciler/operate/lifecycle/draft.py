@@ -15,6 +15,9 @@ from reconciler.operate.step import Action, Event
 OPTION = "kubernetes.operator."
 QUICKLY = 0.2
 
+# For an interval of zero, which validation refuses but a live spec may still hold.
+_REFUSED_INTERVAL = 60.0
+
 
 class Draft:
     def __init__(self, resource: Json, seen: Observed, now: float) -> None:
@@ -48,7 +51,7 @@ class Draft:
         self.rewound = False  # Flink has just restarted the job from an old restore path
         self.finalizer: bool | None = None
         self.impact: Impact | None = None
-        self.requeue = self.seconds("reconcile.interval")
+        self.requeue = self.seconds("reconcile.interval") or _REFUSED_INTERVAL
 
     def flag(self, option: str) -> bool:
         """Operator options are read from the live spec, so that they help a resource that is stuck."""

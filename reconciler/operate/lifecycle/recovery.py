@@ -28,7 +28,7 @@ def rollback(draft: Draft) -> bool:
         return False
     if not _restart(draft, stable, "Rollback", "The deployment did not become stable in time; rolling back"):
         return False
-    record.rolled_back = True
+    record.rolled_back = record.rolling_back = True
     draft.running = running_side(draft.view(), draft.seen.defaults)
     return True
 
@@ -75,7 +75,7 @@ def _restart(draft: Draft, side: Side, reason: str, message: str) -> bool:
     """From the newest checkpoint: a job in this state cannot be counted on for a savepoint."""
     assert draft.running is not None
     nonce = draft.running.job.get("savepointRedeployNonce")
-    mode = "last-state" if side.stateful else "stateless"
+    mode = "last-state" if side.stateful or draft.running.stateful else "stateless"
     way = route(draft.running, side.with_job(upgradeMode=mode, savepointRedeployNonce=nonce), draft.facts())
     if not way.open:
         draft.fail(

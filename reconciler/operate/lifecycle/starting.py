@@ -84,7 +84,7 @@ def _launch(draft: Draft, goal: Goal, way: Route) -> None:
         record.savepoint_nonce = side.job.get("savepointTriggerNonce")
         record.checkpoint_nonce = side.job.get("checkpointTriggerNonce")
     record.launch, record.launch_generation = draft.seen.fresh_id, draft.generation
-    record.stop = record.checkpointed = record.stable = record.rescaling = None
+    record.stop = record.checkpointed = record.stable = record.rescaling = record.rolling_back = None
     if side.has_job:
         _name_job(draft, side, way)
     # A restart of the same spec has the recorded defaults in its goal, and so keeps them.

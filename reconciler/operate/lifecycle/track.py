@@ -14,6 +14,7 @@ def track(draft: Draft) -> None:
     if not running.has_job:
         if flink.answered:
             _mark_stable(draft)
+        if flink.answered and draft.record.phase is Phase.DEPLOYED and not draft.record.rolled_back:
             draft.record.slot = None
     elif flink.job is not None:
         _track_job(draft, flink.job)
@@ -24,7 +25,7 @@ def track(draft: Draft) -> None:
 def _track_job(draft: Draft, job: Job) -> None:
     start_time = str(round(job.start_time * 1000))
     if draft.job.start_time not in {None, start_time}:
-        _resubmitted(draft)
+        _resubmitted(draft, job)
     draft.job.job_id, draft.job.job_name, draft.job.start_time = job.id, job.name, start_time
     _change_state(draft, job.state)
     if draft.rewound:
@@ -52,13 +53,17 @@ def _change_state(draft: Draft, state: str) -> None:
     draft.set_job_state(state)
 
 
-def _resubmitted(draft: Draft) -> None:
+def _resubmitted(draft: Draft, job: Job) -> None:
     """The JobManager restarted. Without HA it ran the job again from the path that it was first given."""
     assert draft.running is not None
     record = draft.record
     if draft.running.settings.overrides and draft.running.settings.adaptive and not draft.seen.shared:
         record.rescaling = True  # its mounted configuration may hold older overrides
-    if draft.running.settings.ha or draft.seen.shared or not record.ran:
+    if not record.ran:  # its first start failed, so there is no state to go back from
+        record.standing = Standing.RESTORED
+        return
+    runs_again = record.standing is Standing.FINAL and not job.terminal
+    if (draft.running.settings.ha or draft.seen.shared) and not runs_again:
         return
     newer_state_exists = record.stop is not None or record.standing is Standing.FINAL
     if draft.running.stateful and newer_state_exists and (record.stop or draft.job.state != "FINISHED"):
@@ -146,7 +151,8 @@ def _track_success(draft: Draft, job: Job) -> None:
     _mark_stable(draft)
     record.ran = True
     unproven = draft.running.stateful and record.checkpointing and not record.checkpointed
-    if not record.stop_failure and (job.terminal or not unproven):
+    # An upgrade that failed keeps its slot, even though the job runs.
+    if not (record.stop_failure or record.rolled_back) and (job.terminal or not unproven):
         record.slot = None
 
 

@@ -1,0 +1,88 @@
+"""Sequences that are too rare for the random runs to be counted on."""
+
+from desired.status import record_of
+from diffing.facts import recordable
+from reconciler.operate.lifecycle.decide import decide
+from tests.harness.manifests import application, merged
+from tests.model.passes import Passes
+from tests.model.simulation import Simulation
+
+OPTION = "kubernetes.operator."
+ROLLBACK = {OPTION + "deployment.rollback.enabled": "true", OPTION + "deployment.readiness.timeout": "10 s"}
+
+
+class Story:
+    def __init__(self, **spec):
+        self.resource = application("a", "ns", image="flink:a", **spec)
+        self.resource["metadata"] |= {"uid": "uid", "generation": 1}
+        self.births = []
+        self.world = Simulation(lambda run: self.births.append(run.value.birth))
+        self.passes = Passes(self.world, self.resource)
+
+    def run(self, rounds=20):
+        for _ in range(rounds):
+            for action in self.passes.write(self.passes.observe()):
+                self.passes.act(action)
+            self.world.tick()
+        return self
+
+    def edit(self, **spec):
+        self.resource["spec"] = merged(self.resource["spec"], spec)
+        self.resource["metadata"]["generation"] += 1
+        return self
+
+    @property
+    def outcome(self):
+        return self.resource["status"]["lifecycleState"], self.world.deployment.side.spec["image"]
+
+
+def test_a_job_whose_first_start_failed_keeps_the_state_of_its_second():
+    story = Story()
+    story.world.main_throws = True
+    assert story.run().outcome == ("FAILED", "flink:a")
+    story.world.main_throws, story.world.run = False, None
+    story.run().edit(image="flink:b").run()
+    assert (story.outcome, story.births) == (("STABLE", "flink:b"), [1, 1])
+
+
+def test_a_rollback_to_a_stateless_spec_keeps_the_state_and_the_slot():
+    story = Story(ha=True, job={"upgradeMode": "stateless"}, flinkConfiguration=ROLLBACK).run()
+    story.edit(image="flink:missing", job={"upgradeMode": "savepoint"}).run(30)
+    assert (story.outcome, story.births) == (("ROLLED_BACK", "flink:a"), [1, 1])
+    assert record_of(story.resource)["slot"]
+
+    story.edit(image="flink:a").run()
+    assert (story.outcome, story.births) == (("STABLE", "flink:a"), [1, 1])
+    assert "slot" not in record_of(story.resource)
+
+
+def test_a_rollback_is_withdrawn_if_the_job_comes_up_before_it_is_carried_out():
+    story = Story(ha=True, flinkConfiguration=ROLLBACK).run()
+    story.world.slow = True
+    story.edit(image="flink:b").run(8)
+    story.world.now += 60
+    story.passes.write(story.passes.observe())
+    assert record_of(story.resource)["rolledBack"]
+
+    story.world.slow = False
+    story.world.tick()
+    assert story.run().outcome == ("STABLE", "flink:b")
+    assert story.edit(image="flink:a").run().outcome == ("STABLE", "flink:a")
+    assert set(story.births) == {1}
+
+
+def test_a_refused_interval_of_zero_makes_no_hot_loop():
+    story = Story().run().edit(flinkConfiguration={OPTION + "reconcile.interval": "0"}).run(2)
+    step = decide(story.resource, story.passes.observe(), story.world.now)
+    assert step.requeue > 1
+    assert step.status["error"].count("reconcile.interval") == 1
+
+
+def test_defaults_that_hold_a_secret_are_not_recorded():
+    defaults = {
+        "s3.secret-key": "hunter2",
+        "metrics.reporter.push.hostUrl": "https://user:hunter2@example.com",
+        "env.java.opts.all": "-Djavax.net.ssl.keyStorePassword=hunter2",
+        "taskmanager.numberOfTaskSlots": "2",
+    }
+    assert recordable(defaults) == {"taskmanager.numberOfTaskSlots": "2"}
