@@ -13,6 +13,7 @@ from reconciler.operate.budget import Budget
 from reconciler.operate.cluster.children import WATCHED
 from reconciler.operate.driver import drive
 from reconciler.operate.kinds import CONTROLLERS
+from reconciler.operate.listing import Listing
 from reconciler.operate.step import Controller
 from reconciler.operate.world import Options, World
 from reconciler.queue import WorkQueue
@@ -25,7 +26,7 @@ class Operator:
     def __init__(self, kube: Kube, cache: Cache, auditor: Auditor, flink: Flink, options: Options) -> None:
         self.queue = WorkQueue[Key]("operate")
         budget = Budget(options.max_concurrent_upgrades, self.queue.add)
-        self._world = World(kube, cache, auditor, flink, options, budget)
+        self._world = World(kube, cache, auditor, flink, options, budget, Listing(kube))
         self._wakes = {controller.wakes for controller in CONTROLLERS.values()}
         self._held: set[Key] = set()
         for kind in (*KINDS, *WATCHED):

@@ -11,6 +11,7 @@ from reconciler.audit import Auditor
 from reconciler.flink import Endpoint, Flink, Rest
 from reconciler.kube import Cache, Kube
 from reconciler.operate.budget import Budget
+from reconciler.operate.listing import Listing
 from reconciler.operate.step import Failure
 
 
@@ -39,6 +40,7 @@ class World:
     flink: Flink
     options: Options
     budget: Budget
+    listing: Listing
     memories: dict[str, Memory] = field(default_factory=dict)
 
     def memory(self, resource: Json) -> Memory:

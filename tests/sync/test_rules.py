@@ -40,7 +40,7 @@ def test_withdrawing_a_prune_gives_back_the_spec(build, state, mode, fallback, s
     assert job_of(live)["state"] == "suspended"
 
 
-@pytest.mark.parametrize("note", ["", "{", "[]", '{"uid": "2"}', '{"uid": "1", "surprise": 1}'])
+@pytest.mark.parametrize("note", ["", "{", "[]", '{"uid": "2"}', '{"uid": "1", "version": 2}'])
 def test_a_damaged_or_copied_progress_note_is_no_prune(note):
     live = merged(application("a", "ns"), {"metadata": {"uid": "1", "annotations": {retire.PRUNING: note}}})
     assert retire.progress_of(live) is None

@@ -9,7 +9,6 @@ from desired.status import record_of
 from diffing.facts import Side
 from owners import ha
 from owners.references import owned_by, owners_of
-from reconciler.kube import CHILDREN
 from reconciler.operate.world import World
 from reconciler.workloads import Launch, render
 
@@ -76,8 +75,7 @@ def cached_children(world: World, resource: Json) -> Children:
 async def live_children(world: World, resource: Json) -> Children:
     """In this order: with no Deployment no pod can follow, and with no pod the HA maps are at rest."""
     _, namespace, name = Key.of(resource)
-    selector = f"app={name},{CHILDREN}"
-    found = [await world.kube.list(kind, namespace, selector) for kind in ("Deployment", "Pod", "ConfigMap")]
+    found = [await world.listing.of(kind, namespace, name) for kind in ("Deployment", "Pod", "ConfigMap")]
     return Children(resource, *found)
 
 
