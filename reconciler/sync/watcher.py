@@ -42,6 +42,7 @@ class Watcher(events.FileSystemEventHandler):
         self._entries: frozenset[str] = frozenset()
         self._tree: Path | None = None
         self._swapped = False
+        self._replaced = False
         self._observer.start()
 
     def close(self) -> None:
@@ -49,8 +50,10 @@ class Watcher(events.FileSystemEventHandler):
 
     def rearm(self) -> None:
         """Watch what is there now."""
+        # A directory that is deleted and made again may get its old inode, and its watch is dead.
+        replaced, self._replaced = self._replaced, False
         wanted = self._places()
-        for place in self._watches.keys() - wanted:
+        for place in self._watches.keys() - (set() if replaced else wanted):
             if watch := self._watches.pop(place):
                 with suppress(KeyError, OSError):
                     self._observer.unschedule(watch)
@@ -59,12 +62,18 @@ class Watcher(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         paths = [os.fsdecode(path) for path in (event.src_path, event.dest_path) if path]
-        if not self._entries.isdisjoint(paths):
+        if isinstance(event, events.DirDeletedEvent) and self._is_watched(paths[0]):
+            self._replaced = True
+            self._changed(False)
+        elif not self._entries.isdisjoint(paths):
             self._changed(os.path.islink(paths[-1]))  # noqa: PTH114
         elif Path(paths[-1]).name == _CONFIG_MAP_LINK:
             self._changed(True)
         elif any(map(self._is_in_tree, paths)):
             self._changed(False)
+
+    def _is_watched(self, name: str) -> bool:
+        return any(str(place.directory) == name for place in tuple(self._watches))
 
     def _is_in_tree(self, name: str) -> bool:
         """Hidden files are not read: git's own, and most editors' temporary ones."""
