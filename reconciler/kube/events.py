@@ -17,6 +17,8 @@ from reconciler.kube.errors import AlreadyExists, KubeError, NotFound
 from reconciler.kube.transport import AGENT
 
 _GENERATION = "flink-reconciler/generation"
+# One at a time falls minutes behind a busy fleet. A resource keeps to one lane, so its Events stay in order.
+_LANES = 8
 _BACKLOG = 10_000
 _LONGEST_MESSAGE = 1024
 
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 class EventWriter:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
-        self._records: asyncio.Queue[Record] = asyncio.Queue(_BACKLOG)
+        self._lanes = [asyncio.Queue[Record](_BACKLOG // _LANES) for _ in range(_LANES)]
         self._dropped = metrics.AUDIT_DROPPED.labels("events")
         self._failing = False
 
@@ -34,22 +36,28 @@ class EventWriter:
         if record.type != "Event" or not record.uid:
             return
         try:
-            self._records.put_nowait(record)
+            self._lanes[hash(record.uid) % _LANES].put_nowait(record)
         except asyncio.QueueFull:
             self._dropped.inc()
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for lane in self._lanes:
+                tasks.create_task(self._drain(lane))
+
+    async def flushed(self) -> None:
+        for lane in self._lanes:
+            await lane.join()
+
+    async def _drain(self, lane: asyncio.Queue[Record]) -> None:
         while True:
-            record = await self._records.get()
+            record = await lane.get()
             try:
                 await self._write(record)
                 self._failing = False
             except KubeError as error:
                 self._note_failure(error)
-            self._records.task_done()
-
-    async def flushed(self) -> None:
-        await self._records.join()
+            lane.task_done()
 
     async def _write(self, record: Record) -> None:
         event = _event(record)

@@ -132,3 +132,18 @@ async def test_events_count_repeats_and_a_restart_writes_none(kube, cluster, ns)
     assert await daemon_says(job, times=2, again=True) == [4]
     described = cluster.kubectl("describe", "flinkdeployment", "a", "-n", ns)
     assert re.search(r"Warning +ValidationError .*x4.* Operator +spec.image is bad", described)
+
+
+async def test_the_events_of_many_resources_are_all_written_and_counted(kube, cluster, ns):
+    jobs = [cluster.create(application(f"job-{number}", ns)) for number in range(20)]
+    writer = EventWriter(kube)
+    auditor = Auditor([writer])
+
+    async with running(writer.run()):
+        for job in jobs:
+            for _ in range(3):
+                auditor.event(job, "Submit", "Starting deployment", again=True)
+        await writer.flushed()
+
+    counts = {event["involvedObject"]["name"]: event["count"] for event in cluster.list("Event", ns)}
+    assert counts == {job["metadata"]["name"]: 3 for job in jobs}
