@@ -8,7 +8,7 @@ import pytest
 
 from tests.apache.addresses import REST_PORT, own_loopback, rest_host
 from tests.apache.process import ApacheOperator
-from tests.apache.release import Unavailable, find_release
+from tests.apache.release import JARS, Unavailable, find_release
 from tests.harness.client import Cluster
 from tests.scripted.control import Scripted
 
@@ -38,6 +38,8 @@ def release():
 @pytest.fixture
 def apache(release):
     """Starts Apache's operator; the arguments are those of `ApacheOperator`."""
+    if not release.logs:
+        pytest.skip(f"These tests read the operator's log: add its log4j-slf4j-impl jar to {JARS}")
     started = []
 
     def start(cluster, ns, **options):

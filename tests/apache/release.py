@@ -1,7 +1,7 @@
 """Finds the jars of Apache's Flink Kubernetes Operator, and the CRDs inside them.
 
-APACHE_OPERATOR_JARS names a jar or a directory of jars, such as /flink-kubernetes-operator copied out of
-Apache's image. Without it, Maven fetches the release that APACHE_OPERATOR_VERSION names.
+APACHE_OPERATOR_JARS names a jar or a directory of jars, as docs/benchmarks.md lists them. Without it, Maven
+fetches the release that APACHE_OPERATOR_VERSION names.
 """
 
 import os
@@ -23,6 +23,7 @@ DEFAULT_VERSION = "1.15.0"
 
 _CRD = re.compile(rf"META-INF/fabric8/\w+\.{re.escape(GROUP)}-v1\.yml")
 _OPERATOR_JAR = re.compile(r"flink-kubernetes-operator-(\d.*?)(-shaded)?\.jar")
+_LOG_BINDING = "org/slf4j/impl/StaticLoggerBinder.class"
 _POM = """<project><modelVersion>4.0.0</modelVersion>
 <groupId>peer</groupId><artifactId>peer</artifactId><version>1</version>
 <dependencies>{}</dependencies></project>"""
@@ -42,6 +43,10 @@ class Release:
     def version(self) -> str:
         matches = (_OPERATOR_JAR.fullmatch(jar.name) for jar in self.jars)
         return next((match[1] for match in matches if match), "of unknown version")
+
+    @property
+    def logs(self) -> bool:
+        return any(zipfile.Path(jar, _LOG_BINDING).exists() for jar in self.jars)
 
     def crds(self) -> list[Json]:
         found = {}
