@@ -45,6 +45,20 @@ def test_a_job_whose_first_start_failed_keeps_the_state_of_its_second():
     assert (story.outcome, story.births) == (("STABLE", "flink:b"), [1, 1])
 
 
+def test_a_job_that_fails_to_start_after_a_crash_without_ha_is_not_started_empty():
+    story = Story().run()
+    story.world.main_throws, story.world.run = True, None
+    story.run()
+    story.world.main_throws = False
+    story.edit(image="flink:b").run()
+    assert (story.outcome, story.births) == (("FAILED", "flink:a"), [1])
+    assert "savepointRedeployNonce" in story.resource["status"]["error"]
+
+    newest = list(story.world.storage)[-1]
+    story.edit(job={"initialSavepointPath": newest, "savepointRedeployNonce": 1}).run()
+    assert (story.outcome, story.births) == (("STABLE", "flink:b"), [1, 1])
+
+
 def test_a_rollback_to_a_stateless_spec_keeps_the_state_and_the_slot():
     story = Story(ha=True, job={"upgradeMode": "stateless"}, flinkConfiguration=ROLLBACK).run()
     story.edit(image="flink:missing", job={"upgradeMode": "savepoint"}).run(30)

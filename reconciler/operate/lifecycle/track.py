@@ -69,6 +69,9 @@ def _resubmitted(draft: Draft, job: Job) -> None:
     if draft.running.stateful and newer_state_exists and (record.stop or draft.job.state != "FINISHED"):
         draft.rewound = True
         return
+    checkpoints = draft.seen.flink.checkpoints
+    if record.checkpointed and job.state == "FAILED" and not (checkpoints and checkpoints.latest):
+        return  # it never ran again, so the last run's checkpoint is still the newest state
     record.standing, record.checkpointed = Standing.RESTORED, None
     if draft.running.stateful:
         origin = record.restore.path if record.restore else "empty state"
