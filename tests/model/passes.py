@@ -9,6 +9,7 @@ from diffing.facts import running_side
 from reconciler.flink import FlinkError
 from reconciler.operate.conditions import Note
 from reconciler.operate.findings import findings
+from reconciler.operate.history import Entry, History
 from reconciler.operate.lifecycle.actions import Clear, DropHa, Start
 from reconciler.operate.lifecycle.calls import call_flink
 from reconciler.operate.lifecycle.decide import decide
@@ -34,6 +35,7 @@ class Passes:
     def __init__(self, world, resource):
         self.world, self.resource = world, resource
         self._ids = count(1)
+        self._snapshots = []
 
     def observe(self):
         world, resource = self.world, self.resource
@@ -51,6 +53,7 @@ class Passes:
             trouble=trouble,
             flink=flink,
             ha=world.ha,
+            snapshots=History(tuple(self._snapshots)),
             launched=bool(world.deployment) and world.deployment.launch == record_of(resource).get("launch"),
             vanished=phase == Phase.DEPLOYED and world.deployment is None,
             strays=world.deployment is None and bool(world.lingering),
@@ -73,8 +76,8 @@ class Passes:
                 assert world.run is None, "HA data was dropped under a live JobManager"
                 world.ha_leadership = False
                 world.ha_jobs = world.ha_jobs if keep_metadata else {}
-            case Create():
-                pass  # the FlinkStateSnapshot of an upgrade's savepoint
+            case Create(snapshot):
+                self._snapshots.insert(0, Entry(snapshot))
             case _:
                 try:
                     finish(call_flink(Rest(world), self.resource, action))

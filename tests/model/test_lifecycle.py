@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from desired.status import record_of
+from desired.status import reconciled_spec, record_of
 from tests.harness.manifests import application, merged
 from tests.model.passes import Passes
 from tests.model.simulation import Simulation
@@ -17,7 +17,6 @@ HA = {"high-availability.type": "kubernetes", "high-availability.storageDir": "f
 EDITS = [
     *({"image": f"flink:{tag}"} for tag in ("a", "b", "c", "missing", "throwing", "flapping")),
     *({"job": {"upgradeMode": mode}} for mode in ("savepoint", "last-state", "stateless", None)),
-    *({"job": {"state": state}} for state in ("running", "suspended")),
     *({"flinkVersion": version} for version in ("v1_20", "v2_2")),
     {"job": {"parallelism": 0}},
     {"job": {"parallelism": 2}},
@@ -44,14 +43,19 @@ class Lifecycle(RuleBasedStateMachine):
         self.world = Simulation(self.check_start)
         self.passes = Passes(self.world, self.resource)
         self.known = None
+        self.declared = "stateless"
         self.booted = set()
         self.state_was_at_risk = False
         self.run_for(warm)
 
+    def is_stateless(self, job):
+        """Leaving the mode out gives up no state: the one last declared still counts."""
+        return job.get("upgradeMode", self.declared) == "stateless"
+
     def check_start(self, run):
         deployment, first_boot = run.deployment, run.deployment.launch not in self.booted
         self.booted.add(deployment.launch)
-        if deployment.side.job.get("upgradeMode") == "stateless":
+        if self.is_stateless(deployment.side.job):
             self.known = None if first_boot else self.known
         elif not (first_boot or deployment.ha):
             # Flink's own doing, and the documented limit; but not once a stop is recorded.
@@ -66,9 +70,11 @@ class Lifecycle(RuleBasedStateMachine):
         seen, run = self.passes.observe(), self.world.run
         actions = self.passes.write(seen)
         record = record_of(self.resource)
+        if accepted := reconciled_spec(self.resource):
+            self.declared = accepted["job"].get("upgradeMode", self.declared)
         if seen.flink.job and run.latest and record["phase"] == "Deployed" and "stop" not in record:
             self.known = self.world.storage[run.latest.path][1]
-        if self.resource["spec"]["job"].get("upgradeMode") == "stateless" and record["phase"] != "Deployed":
+        if self.is_stateless(self.resource["spec"]["job"]) and record["phase"] != "Deployed":
             self.known = None
         for action in actions[:actions_done]:
             if not self.passes.act(action):
@@ -84,6 +90,10 @@ class Lifecycle(RuleBasedStateMachine):
     def edit(self, edit, then):
         self.commit(merged(self.resource["spec"], edit))
         self.run_for(then)
+
+    @rule(state=st.sampled_from(["suspended", "running"]), then=st.integers(0, 8))
+    def suspend_or_resume(self, state, then):
+        self.edit({"job": {"state": state}}, then)
 
     @rule(back=st.integers(1, 3), then=st.integers(0, 8))
     def revert(self, back, then):
