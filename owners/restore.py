@@ -17,6 +17,7 @@ from owners.source import LABEL
 # The label on the records of every source, and the annotation on a job that was created from one.
 SELECTOR = "flink-reconciler/restore-record"
 RESTORED = "flink-reconciler/restored"
+UNKNOWN_PATH = "unknown"
 
 _VERSION = "1"
 
@@ -35,13 +36,16 @@ class Record:
     renamed_from: str = ""
     # For telling the job under another name.
     invocations: frozenset[str] = frozenset()
+    # Set if the job was deleted and not pruned. Its state was not saved, and `path` only says where to look.
+    deleted_uid: str = ""
 
     @classmethod
-    def of(cls, resource: Json, source_id: str, path: str) -> "Record":
+    def of(cls, resource: Json, source_id: str, path: str, *, deleted: bool = False) -> "Record":
         pin = _pin_of(resource)
         declared = pin["declared"] if pin else _initial_path(resource)
         renamed_from = marks.annotations(resource).get(marks.RENAMED_FROM, "")
-        return cls(source_id, Key.of(resource), path, declared, renamed_from, invocations_of(resource))
+        uid = resource["metadata"]["uid"] if deleted else ""
+        return cls(source_id, Key.of(resource), path, declared, renamed_from, invocations_of(resource), uid)
 
     @classmethod
     def read(cls, config_map: Json) -> "Record":
@@ -58,6 +62,7 @@ class Record:
             data.get("declaredPath", ""),
             data.get("renamedFrom", ""),
             frozenset(data.get("invocations", "").split()),
+            data.get("deletedUid", ""),
         )
 
     @property
@@ -79,6 +84,7 @@ class Record:
                 "declaredPath": self.declared_path,
                 "renamedFrom": self.renamed_from,
                 "invocations": " ".join(sorted(self.invocations)),
+                "deletedUid": self.deleted_uid,
             },
         }
 

@@ -23,7 +23,7 @@ from reconciler.cli.reading import path_argument, read_checked
 @path_argument
 @flag("--wait", is_flag=True, help="Wait until the operator has settled every resource.")
 @flag("--timeout", type=Duration(), default="10m", help="Give up waiting after this long.")
-@flag("--accept", metavar="TOKEN", multiple=True, help="Consent to a held mass prune or rename. Repeatable.")
+@flag("--accept", metavar="TOKEN", multiple=True, help="Consent to a held prune or creation. Repeatable.")
 @sync_flags
 @prune_timeout_flag
 @defaults_flag

@@ -10,7 +10,7 @@ from diffing.plan import Action, Entry
 from diffing.verdict import Risk
 from owners.jobs import former_name, is_stateful, job_of
 from owners.prune import is_paused, is_terminating
-from owners.restore import Record, overrides, resumed
+from owners.restore import UNKNOWN_PATH, Record, overrides, resumed
 from owners.retire import Stopped
 from reconciler.sync.compare import declaration
 from reconciler.sync.departed import Departed
@@ -82,6 +82,9 @@ class Arrivals:
             self.work.waiting[manifest.key] = f"it needs the state of {Key.of(former)}"
 
     def _resume(self, manifest: Manifest, body: Json, record: Record) -> None:
+        if record.deleted_uid:
+            self._create(manifest, body, *self._unsaved(body, record), record=record)
+            return
         saved = f"{record.path}, saved when {'it' if record.key == manifest.key else record.key} was pruned"
         if overrides(body, record) or job_of(body).get("upgradeMode") == "stateless":
             note = f"as its file asks, it does not resume from {saved}"
@@ -89,12 +92,26 @@ class Arrivals:
             body, note = resumed(body, record.path), f"resumes from {saved}"
         self._create(manifest, body, *_dropped_mode(body), note=note, record=record)
 
+    def _unsaved(self, body: Json, record: Record) -> list[Risk]:
+        """The job was deleted with no savepoint, so only a person can say what it goes on from."""
+        if overrides(body, record) or job_of(body).get("upgradeMode") == "stateless":
+            return []
+        where = "" if record.path == UNKNOWN_PATH else f" (see {record.path})"
+        doubt = (
+            f"{record.key} had state, and was deleted by someone else. "
+            f"To go on from it, set job.initialSavepointPath to its newest checkpoint or savepoint{where}"
+        )
+        return self._unless_accepted(body, "state-loss", record.deleted_uid, doubt)
+
     def _doubts(self, key: Key, body: Json) -> list[Risk]:
         """Reasons to think that a job which would start empty has state somewhere."""
+        record = self._foreign_records.get(key)
+        if record and record.deleted_uid:
+            return self._unsaved(body, record)
         if not is_stateful(body) or job_of(body).get("initialSavepointPath"):
             return []
         options, name = self.world.options, former_name(body)
-        if record := self._foreign_records.get(key):
+        if record:
             saved = f"source {record.source_id} pruned it, and resumes it from {record.path}"
             if options.forecast and not options.source_id:
                 return [Risk("state-loss", f"{saved}; applied by any other, it would start empty")]
@@ -118,8 +135,11 @@ class Arrivals:
         consent = token(code, Key.of(body), about)
         if accepted(consent, marks.annotations(body)) or consent in self.world.options.accept:
             return []
-        empty = f"To start it with empty state, annotate it with {marks.ACCEPT}: {consent}"
-        return [Risk(code, f"{doubt}. {empty}", held=True, token=consent)]
+        start = (
+            "from the path in its file" if job_of(body).get("initialSavepointPath") else "with empty state"
+        )
+        anyway = f"To start it {start}, annotate it with {marks.ACCEPT}: {consent}"
+        return [Risk(code, f"{doubt}. {anyway}", held=True, token=consent)]
 
     def _create(
         self,

@@ -9,11 +9,11 @@ from contextlib import suppress
 from desired.kinds import KINDS, Json, Key
 from desired.source import Manifest, Snapshot, SourceError, SourceMoved
 from owners.restore import Record
-from owners.retire import progress_of
 from reconciler.audit import Auditor
 from reconciler.kube import Cache, Kube, KubeError
 from reconciler.sync import fetch
 from reconciler.sync.compare import Comparer, declaration, what_sync_reads
+from reconciler.sync.deletions import Deletions
 from reconciler.sync.execute import Executor, Outcome, Result
 from reconciler.sync.follower import Follower
 from reconciler.sync.journal import Journal
@@ -38,7 +38,7 @@ class SyncLoop:
         self._source_moved = asyncio.Event()
         self._follows_status = False
         self._declared: frozenset[Key] = frozenset()
-        self._deleted: set[Key] = set()
+        self._deletions = Deletions(kube, options.source_id)
         self._unseen: set[Key] = set()
         self._absent_since: dict[Key, float] = {}
         self._records: list[Record] | None = None
@@ -79,8 +79,8 @@ class SyncLoop:
         either = new or old
         if either is None or either["kind"] not in KINDS:
             return
-        if new is None and not progress_of(either) and Key.of(either) in self._declared:
-            self._deleted.add(Key.of(either))
+        if new is None and Key.of(either) in self._declared:
+            self._deletions.note(either)
         if self._follows_status or not (old and new) or what_sync_reads(old) != what_sync_reads(new):
             self._cluster_moved.set()
 
@@ -114,9 +114,9 @@ class SyncLoop:
             self._records = None
 
         def report(outcome: Outcome) -> None:
-            self._journal.written(outcome, snapshot.revision, was_deleted=outcome.key in self._deleted)
+            self._journal.written(outcome, snapshot.revision, was_deleted=outcome.key in self._deletions.keys)
             if outcome.resource and outcome.result is not Result.PRUNED:
-                self._deleted.discard(outcome.key)
+                self._deletions.keys.discard(outcome.key)
                 self._cache.remember(outcome.resource)
 
         outcomes = await Executor(self._kube, world, report).run(work)
@@ -139,13 +139,13 @@ class SyncLoop:
         resources |= await self._read_unseen(resources)
         world = World(self._options, snapshot, resources, now=time.time())
         self._declared = frozenset(world.declared)
-        self._deleted &= self._declared
         world.unread = self._unwatched(self._declared - resources.keys())
         missed = () if snapshot.partial else world.orphans
         world.absent_since = self._absent_since = {
             key: self._absent_since.get(key, world.now) for key in missed
         }
         await self._read_records(world)
+        world.records = [*world.records, *await self._deletions.records(world)]
         world.others = await fetch.read_others(self._kube, world.included)
         return world
 

@@ -1,0 +1,56 @@
+"""A stateful job that is deleted behind the daemon's back does not come back empty."""
+
+import pytest
+
+from desired import marks
+from desired.kinds import DEPLOYMENT
+from tests.harness.manifests import annotated, application, edited
+from tests.sync.repo import risk, token_in
+
+NAMED = ("--source-id", "team")
+
+
+@pytest.fixture
+def delete_a_running_job(repo, daemon, scripted, cluster, eventually):
+    def run(*args):
+        repo.add(application("a"))
+        running = daemon(repo.path, *args, env=scripted.env)
+        eventually(lambda: repo.status()["a"]["lifecycle"] == "STABLE", 120)
+        scripted.of("a").checkpoint()
+        directory = repo.live("a")["status"]["reconciler"]["checkpointDir"]
+        cluster.delete(DEPLOYMENT, repo.ns, "a")
+        eventually(lambda: "Held: state-loss" in running.log)
+        assert directory in running.log
+        assert repo.live("a") is None
+        return running
+
+    return run
+
+
+def test_the_hold_outlives_the_daemon_until_a_path_is_given(repo, delete_a_running_job):
+    delete_a_running_job(*NAMED).kill()
+
+    for args in (NAMED, ()):
+        entry = repo.plan(*args)["resources"]["a"]
+        assert entry["held"]
+        assert "job.initialSavepointPath" in risk(entry, "state-loss")
+    repo.apply(*NAMED, expect=None)
+    assert repo.live("a") is None
+
+    repo.add(edited(application("a"), job={"initialSavepointPath": "file:///state/chk-7"}))
+    repo.apply(*NAMED)
+    assert repo.live("a")["spec"]["job"]["initialSavepointPath"] == "file:///state/chk-7"
+    assert repo.records() == {}
+
+
+@pytest.mark.parametrize("args", [NAMED, ()], ids=["named", "anonymous"])
+def test_the_token_starts_it_empty_once(repo, delete_a_running_job, scripted, cluster, eventually, args):
+    running = delete_a_running_job(*args)
+
+    repo.add(annotated(application("a"), {marks.ACCEPT: token_in(running.log, "state-loss")}))
+    eventually(lambda: repo.status()["a"]["lifecycle"] == "STABLE", 120)
+    assert ([start.source for start in scripted.of("a").starts], repo.records()) == (["empty"] * 2, {})
+
+    cluster.delete(DEPLOYMENT, repo.ns, "a")
+    eventually(lambda: running.log.count("Held: state-loss") == 2)
+    assert repo.live("a") is None
