@@ -117,6 +117,8 @@ class Lifecycle(RuleBasedStateMachine):
     def end_job(self, ending):
         if self.world.live and self.world.deployment:
             self.world.end(ending)
+            if record_of(self.resource).get("stop") == "last-state":
+                self.note_risk()  # Flink drops the HA metadata that the stop relies on
 
     @rule()
     def kill_jobmanager(self):
