@@ -76,6 +76,8 @@ class Lifecycle(RuleBasedStateMachine):
             self.known = self.world.storage[run.latest.path][1]
         if self.is_stateless(self.resource["spec"]["job"]) and record["phase"] != "Deployed":
             self.known = None
+            # Its pods go with no savepoint, so a revert that comes now has nothing to start from.
+            self.state_was_at_risk |= record.get("standing") == "Advanced"
         for action in actions[:actions_done]:
             if not self.passes.act(action):
                 break
