@@ -56,7 +56,7 @@ class Lifecycle(RuleBasedStateMachine):
         deployment, first_boot = run.deployment, run.deployment.launch not in self.booted
         self.booted.add(deployment.launch)
         if self.is_stateless(deployment.side.job):
-            self.known = None if first_boot else self.known
+            self.known = self.known if deployment.ha and not first_boot else None
         elif not (first_boot or deployment.ha):
             # Flink's own doing, and the documented limit; but not once a stop is recorded.
             record = record_of(self.resource)
