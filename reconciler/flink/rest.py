@@ -122,6 +122,10 @@ class Rest:
         outcome = await self._poll(f"/jobs/{job_id}/checkpoints/{trigger_id}")
         if outcome.progress is not Progress.DONE:
             return outcome
+        # Flink caches its statistics for some seconds, and until then denies knowing the checkpoint.
+        latest = (await self.checkpoints(job_id)).latest
+        if latest is None or latest.id < (outcome.checkpoint_id or 0):
+            return Outcome(Progress.PENDING)
         try:
             path = f"/jobs/{job_id}/checkpoints/details/{outcome.checkpoint_id}"
             return replace(outcome, path=(await self._get(path, Checkpoint.parse)).path)

@@ -7,7 +7,7 @@ import ssl
 import pytest
 from aiohttp import web
 
-from reconciler.flink import Endpoint, Flink, FlinkRefused, FlinkUnreachable, Submission, TlsFiles
+from reconciler.flink import Endpoint, Flink, FlinkRefused, FlinkUnreachable, Progress, Submission, TlsFiles
 from reconciler.sandbox.credentials import write_certificate
 
 JOB = "a" * 32
@@ -135,3 +135,23 @@ def test_a_submission_has_only_fields_that_the_release_knows(version, fields):
         JOB, config={"execution.state-recovery.claim-mode": "claim"}, flink_version=version
     ).body()
     assert body.keys() == {"jobId", "programArgsList", "allowNonRestoredState", *fields}
+
+
+async def test_a_checkpoint_is_pending_until_flinks_cached_statistics_show_it():
+    newest = {"id": 6, "is_savepoint": False, "external_path": "file:///chk-6"}
+
+    async def proxy(_namespace, _service, _method, path, **_):
+        replies = {
+            "checkpoints/trigger": {"status": {"id": "COMPLETED"}, "operation": {"checkpointId": 7}},
+            "checkpoints": {"latest": {"completed": newest}, "counts": {"completed": newest["id"]}},
+            f"checkpoints/details/{newest['id']}": newest,
+        }
+        reply = replies.get(path.removeprefix(f"/jobs/{JOB}/"))
+        return (200, json.dumps(reply).encode()) if reply else (404, b'{"errors": ["Not found"]}')
+
+    rest = Flink(proxy=proxy).at(ORDERS)
+    assert (await rest.poll_checkpoint(JOB, "trigger")).progress is Progress.PENDING
+
+    newest |= {"id": 7, "external_path": "file:///chk-7"}
+    outcome = await rest.poll_checkpoint(JOB, "trigger")
+    assert (outcome.progress, outcome.path) == (Progress.DONE, "file:///chk-7")
