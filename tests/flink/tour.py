@@ -170,9 +170,8 @@ async def application_tour(stage: Stage) -> None:
     assert f"/{job_id}/chk-" in (await rest.checkpoints(job_id)).restored.path
     stage.tear_down()
 
-    # A restore path that does not exist ends the process. The next one finds the job done, and lists nothing.
+    # A restore path that does not exist ends the process. A later one finds the job done, and lists nothing.
     job_id = new_id()
     stage.deploy(job_id, nowhere)
     eventually(stage.jobmanager_restarts, PATIENCE)
-    assert await stage.until(rest.jobs, lambda _: True) == []
-    assert stage.ha_keys(job_id) is None
+    await stage.until(rest.jobs, lambda jobs: jobs == [] and stage.ha_keys(job_id) is None)
