@@ -30,6 +30,8 @@ _PORTS = {
     "rest.bind-port": "8081",
     "taskmanager.rpc.port": "6122",
 }
+# A job that comes up just ahead of its own resource manager would idle for Flink's 10 s. In milliseconds.
+_QUICK_RETRY = {"cluster.registration.error-delay": "1000"}
 
 
 def launch_config(cluster: Cluster) -> Settings:
@@ -46,7 +48,7 @@ def launch_config(cluster: Cluster) -> Settings:
         config[JOB_ID] = launch.job_id
     if launch.restore_path:
         config[RESTORE_PATH] = launch.restore_path
-    return Settings(config, _job_result_store(cluster))
+    return Settings(config, _QUICK_RETRY | _job_result_store(cluster))
 
 
 def _job_result_store(cluster: Cluster) -> dict[str, str]:

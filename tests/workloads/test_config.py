@@ -38,6 +38,12 @@ def test_a_log_configuration_replaces_both_default_files():
     }
 
 
+def test_registration_is_retried_quickly_unless_the_spec_says_otherwise():
+    key = "cluster.registration.error-delay"
+    assert Rendered(application()).config[key] == "1000"
+    assert Rendered(application(flinkConfiguration={key: "5 s"})).config[key] == "5 s"
+
+
 def test_args_in_the_legacy_file():
     text = Rendered(application(job={"args": AWKWARD_ARGS})).config[ARGS]
     assert text == """--host;two words;'a;b';'it''s';'say "hi"';'';' padded ';007;yes;k: v;é"""
