@@ -48,7 +48,7 @@ def launch_config(cluster: Cluster) -> Settings:
         config[JOB_ID] = launch.job_id
     if launch.restore_path:
         config[RESTORE_PATH] = launch.restore_path
-    return Settings(config, _QUICK_RETRY | _job_result_store(cluster))
+    return Settings(_QUICK_RETRY, config, _job_result_store(cluster))
 
 
 def _job_result_store(cluster: Cluster) -> dict[str, str]:
