@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from desired import marks
 from desired.kinds import Json
+from owners.prune import is_terminating
 from owners.references import owned_by, owner_reference, owners_of
 
 Patches = list[tuple[Json, Json]]  # each object with its merge patch
@@ -24,7 +25,7 @@ def adoption_patches(resource: Json, objects: Sequence[Json], launch: str) -> Pa
     return [
         (obj, _patch(obj, replaced, owner_reference(resource), launch))
         for obj in (*chained, *deployments, *earlier)
-        if marks.annotations(obj).get(marks.LAUNCH) != launch and _stays(obj)
+        if marks.annotations(obj).get(marks.LAUNCH) != launch and not is_terminating(obj)
     ]
 
 
@@ -56,12 +57,8 @@ def _marked(resource: Json, objects: Sequence[Json]) -> list[Json]:
     return [
         obj
         for obj in objects
-        if owned_by(obj, uid) and marks.LAUNCH in marks.annotations(obj) and _stays(obj)
+        if owned_by(obj, uid) and marks.LAUNCH in marks.annotations(obj) and not is_terminating(obj)
     ]
-
-
-def _stays(obj: Json) -> bool:
-    return not obj["metadata"].get("deletionTimestamp")
 
 
 def _patch(obj: Json, replaced: set[str], owner: Json, launch: str | None) -> Json:

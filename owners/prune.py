@@ -31,6 +31,12 @@ def is_terminating(resource: Json) -> bool:
     return bool(resource["metadata"].get("deletionTimestamp"))
 
 
+def is_let_go(resource: Json) -> bool:
+    """It is being deleted, and no finalizer of ours holds it: the rest is the garbage collector's."""
+    finalizers = resource["metadata"].get("finalizers", ())
+    return is_terminating(resource) and marks.finalizer(resource["kind"]) not in finalizers
+
+
 def exemption(resource: Json) -> str | None:
     """Why this resource stays though its file has gone, if it does."""
     if marks.annotations(resource).get(marks.PRUNE, "").lower() == "false":

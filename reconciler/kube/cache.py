@@ -3,9 +3,11 @@
 import asyncio
 import builtins
 import logging
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from desired import marks
 from desired.kinds import KINDS, Json
 from reconciler.kube.apis import Api, api_of
 from reconciler.kube.client import Kube
@@ -98,6 +100,11 @@ class Cache:
     def covers(self, obj: Json) -> bool:
         """Whether this object's kind, namespace and labels put it in the cache."""
         return self._reflector_of(obj) is not None
+
+    def selected_labels(self, resource: Json) -> dict[str, str]:
+        """Its labels that the selector reads. What it creates needs them to stay in this cache."""
+        words = re.findall(r"[-\w./]+", self.selector or "")
+        return {key: value for key, value in marks.labels(resource).items() if key in words}
 
     def get(self, kind: str | Api, namespace: str, name: str) -> Json | None:
         return self._store(kind).get(namespace, name)

@@ -17,7 +17,7 @@ from reconciler.kube.errors import AlreadyExists, KubeError, NotFound
 from reconciler.kube.transport import AGENT
 
 _GENERATION = "flink-reconciler/generation"
-# One at a time falls minutes behind a busy fleet. A resource keeps to one lane, so its Events stay in order.
+# One at a time falls far behind a busy fleet. A resource keeps to one lane, so its Events stay in order.
 _LANES = 8
 _BACKLOG = 10_000
 _LONGEST_MESSAGE = 1024

@@ -7,7 +7,8 @@ from enum import StrEnum
 
 from desired import marks
 from desired.kinds import SNAPSHOT, Json, Key
-from owners.prune import parent_of
+from desired.status import record_of
+from owners.prune import is_terminating, parent_of
 from reconciler.kube import Cache
 
 # Apache's labels.
@@ -55,7 +56,7 @@ class Entry:
     @property
     def savepoint(self) -> Json | None:
         """Its `spec.savepoint`; None for a checkpoint, whatever the spec was edited to afterwards."""
-        taken_as_checkpoint = (self.status.get("reconciler") or {}).get("checkpoint")
+        taken_as_checkpoint = record_of(self.resource).get("checkpoint")
         return None if taken_as_checkpoint else (self.resource.get("spec") or {}).get("savepoint")
 
     @property
@@ -68,7 +69,7 @@ class Entry:
 
     @property
     def deleted(self) -> bool:
-        return "deletionTimestamp" in self.resource["metadata"]
+        return is_terminating(self.resource)
 
     @property
     def time(self) -> float:
@@ -83,8 +84,7 @@ class History:
 
 def history_of(cache: Cache, job: Json) -> History:
     entries = sorted(map(Entry, snapshots_of(cache, Key.of(job))), key=lambda e: (-e.time, e.name))
-    words = re.findall(r"[-\w./]+", cache.selector or "")
-    return History(tuple(entries), {key: value for key, value in marks.labels(job).items() if key in words})
+    return History(tuple(entries), cache.selected_labels(job))
 
 
 def snapshots_of(cache: Cache, job: Key) -> list[Json]:

@@ -7,6 +7,7 @@ from typing import Any
 from desired.defaults import Defaults
 from desired.kinds import Json, Key
 from desired.settings import Settings
+from diffing.facts import running_side
 from reconciler.audit import Auditor
 from reconciler.flink import Endpoint, Flink, Rest
 from reconciler.kube import Cache, Kube
@@ -54,3 +55,8 @@ class World:
         """The REST API of a cluster that was deployed with these settings."""
         endpoint = Endpoint.of(cluster.namespace, cluster.name, settings)
         return self.flink.at(endpoint, timeout=settings.seconds("kubernetes.operator.flink.client.timeout"))
+
+    def rest_of(self, cluster: Json) -> Rest | None:
+        """That of another resource, unless it has yet to be deployed."""
+        running = running_side(cluster, self.defaults(cluster))
+        return self.rest(running.key, running.settings) if running else None

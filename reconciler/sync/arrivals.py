@@ -86,7 +86,7 @@ class Arrivals:
             self._create(manifest, body, *self._unsaved(body, record), record=record)
             return
         saved = f"{record.path}, saved when {'it' if record.key == manifest.key else record.key} was pruned"
-        if overrides(body, record) or job_of(body).get("upgradeMode") == "stateless":
+        if _declines(body, record):
             note = f"as its file asks, it does not resume from {saved}"
         else:
             body, note = resumed(body, record.path), f"resumes from {saved}"
@@ -94,7 +94,7 @@ class Arrivals:
 
     def _unsaved(self, body: Json, record: Record) -> list[Risk]:
         """The job was deleted with no savepoint, so only a person can say what it goes on from."""
-        if overrides(body, record) or job_of(body).get("upgradeMode") == "stateless":
+        if _declines(body, record):
             return []
         where = "" if record.path == UNKNOWN_PATH else f" (see {record.path})"
         doubt = (
@@ -156,6 +156,11 @@ class Arrivals:
         judged = assess(None, world.side(body), None, world.policy()).with_risks(*risks)
         entry = Entry(manifest.key, manifest.file, Action.CREATE, judged, patch, (note,) if note else ())
         self.work.put(Put(entry, record=record))
+
+
+def _declines(body: Json, record: Record) -> bool:
+    """Whether the file asks for another start than the recorded state."""
+    return overrides(body, record) or job_of(body).get("upgradeMode") == "stateless"
 
 
 def _dropped_mode(body: Json) -> list[Risk]:

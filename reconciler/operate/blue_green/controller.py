@@ -7,7 +7,7 @@ from owners.references import owners_of
 from reconciler.kube import Cache
 from reconciler.operate.blue_green.decide import decide
 from reconciler.operate.blue_green.draft import TakeSavepoint
-from reconciler.operate.blue_green.observe import observe, rest_of
+from reconciler.operate.blue_green.observe import observe
 from reconciler.operate.step import Action, Controller
 from reconciler.operate.world import World
 from reconciler.queue import aside
@@ -15,7 +15,7 @@ from reconciler.queue import aside
 
 async def act(world: World, resource: Json, action: Action) -> None:
     assert isinstance(action, TakeSavepoint)
-    rest, job_id = rest_of(world, action.child), action.child["status"]["jobStatus"]["jobId"]
+    rest, job_id = world.rest_of(action.child), action.child["status"]["jobStatus"]["jobId"]
     assert rest is not None
     async with aside():
         await rest.savepoint(job_id, action.trigger_id, action.directory, format_type=action.format_type)

@@ -1,7 +1,6 @@
 """The step that one blue/green decision builds up, and its stored record."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
 from desired import marks
 from desired.kinds import Json, Key
@@ -13,6 +12,7 @@ from owners.jobs import dig, merged
 from reconciler.operate.blue_green.colours import Child
 from reconciler.operate.blue_green.observe import Observed
 from reconciler.operate.conditions import Note, safe, timestamp
+from reconciler.operate.history import epoch
 from reconciler.operate.step import Action, Event
 
 _OPTION = "kubernetes.operator.bluegreen."
@@ -90,7 +90,7 @@ class Draft:
         return self.settings.seconds(_OPTION + option) or 0.0
 
     def until(self, moment: str | None) -> float:
-        return 0.0 if moment is None else datetime.fromisoformat(moment).timestamp() - self.now
+        return 0.0 if moment is None else epoch(moment) - self.now
 
     def enter(self, step: str, colour: str) -> None:
         status = self.status

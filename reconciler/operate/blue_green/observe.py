@@ -1,16 +1,13 @@
 """Look at both colours, the Ingress and a savepoint that is under way."""
 
-import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from desired import marks
 from desired.kinds import Json, Key
-from diffing.facts import running_side
 from owners.collisions import collision
 from owners.references import owned_by
-from reconciler.flink import FlinkError, Outcome, Rest
+from reconciler.flink import FlinkError, Outcome
 from reconciler.operate.blue_green.colours import COLOURS, Child, child_key
 from reconciler.operate.findings import findings
 from reconciler.operate.step import Failure
@@ -45,7 +42,6 @@ async def observe(world: World, resource: Json) -> Observed:
     if ingress is None and (resource.get("spec") or {}).get("ingress"):
         ingress = await world.kube.get("Ingress", namespace, name)
     wanted_ingress = ingress if (resource.get("spec") or {}).get("ingress") else None
-    selected = set(re.findall(r"[\w./-]+", world.cache.selector or ""))
     return Observed(
         fresh_id=secrets.token_hex(16),
         defaults=defaults,
@@ -55,21 +51,16 @@ async def observe(world: World, resource: Json) -> Observed:
         collision=collision(resource, [*found.values(), wanted_ingress]),
         ingress=ingress,
         savepoint=await _savepoint(world, resource, children),
-        shard_labels={key: value for key, value in marks.labels(resource).items() if key in selected},
+        shard_labels=world.cache.selected_labels(resource),
         failure=world.memory(resource).failure,
     )
-
-
-def rest_of(world: World, child: Json) -> Rest | None:
-    running = running_side(child, world.defaults(child))
-    return None if running is None else world.rest(running.key, running.settings)
 
 
 async def _savepoint(world: World, resource: Json, children: Mapping[str, Child]) -> Outcome | None:
     status = resource.get("status") or {}
     step, _, colour = status.get("blueGreenState", "").rpartition("_")
     child = children.get(colour)
-    if step != "SAVEPOINTING" or child is None or (rest := rest_of(world, child.obj)) is None:
+    if step != "SAVEPOINTING" or child is None or (rest := world.rest_of(child.obj)) is None:
         return None
     try:
         async with aside():

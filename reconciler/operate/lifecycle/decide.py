@@ -1,8 +1,8 @@
 """The lifecycle's one decision: its parts, in the order in which they are tried."""
 
-from desired import marks
 from desired.kinds import Json
 from desired.record import Phase
+from owners.prune import is_let_go, is_terminating
 from reconciler.operate.conditions import Note
 from reconciler.operate.lifecycle.clearing import clearing
 from reconciler.operate.lifecycle.deletion import deletion, needs_finalizer
@@ -23,10 +23,9 @@ _LONGEST_SETTLING = 120.0
 
 
 def decide(resource: Json, seen: Observed, now: float) -> Step:
-    metadata = resource["metadata"]
-    deleted = "deletionTimestamp" in metadata
-    if deleted and marks.finalizer(resource["kind"]) not in metadata.get("finalizers", ()):
+    if is_let_go(resource):
         return Step()
+    deleted = is_terminating(resource)
     draft = Draft(resource, seen, now)
     track(draft)
     goal = None if deleted else choose(draft)

@@ -22,9 +22,9 @@ _LONGEST_STEM = 200
 
 def request_snapshots(draft: Draft) -> None:
     """For a job that is deployed and has no restart ahead."""
-    record, side = draft.record, _accepted(draft)
     if draft.job.state != "RUNNING":
         return
+    record, side = draft.record, _accepted(draft)
     record.savepoint_nonce = _on_nonce(draft, side, "savepoint", record.savepoint_nonce)
     record.checkpoint_nonce = _on_nonce(draft, side, "checkpoint", record.checkpoint_nonce)
     record.periodic_savepoint_at = _on_schedule(draft, side, "savepoint", record.periodic_savepoint_at)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from desired.flink_keys import JOB_ID
 from desired.record import Phase, RestorePoint, Standing, Stop
 from diffing.facts import Side, recordable
 from diffing.route import Restore, Route, redeploys, route, takes_checkpoints
@@ -9,8 +10,6 @@ from reconciler.operate.lifecycle.actions import DropHa, Start
 from reconciler.operate.lifecycle.draft import QUICKLY, Draft
 from reconciler.operate.lifecycle.goal import Goal
 from reconciler.operate.lifecycle.stopping import begin
-
-_JOB_ID = "$internal.pipeline.job-id"
 
 
 def stopped(draft: Draft, goal: Goal) -> None:
@@ -109,7 +108,7 @@ def _name_job(draft: Draft, side: Side, way: Route) -> None:
         draft.set_restore(way.point, Standing.RESTORED)
         if not in_flight:
             # A session cluster still lists the last run, so a fixed id would pass for the new one.
-            fixed = None if draft.seen.shared else side.settings.get(_JOB_ID)
+            fixed = None if draft.seen.shared else side.settings.get(JOB_ID)
             job.job_id = fixed or draft.seen.fresh_id
     job.start_time = None
     draft.set_job_state("RECONCILING")

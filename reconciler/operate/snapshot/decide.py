@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from desired import marks
 from desired.kinds import Json
+from owners.prune import is_let_go, is_terminating
 from reconciler.operate.conditions import Note, error_text, set_health
 from reconciler.operate.history import STATE, Entry, State, labels_for
 from reconciler.operate.snapshot.disposal import deletion, disposes
@@ -17,10 +18,9 @@ _RECHECK = 60.0
 
 
 def decide(resource: Json, seen: Seen, now: float) -> Step:
-    metadata = resource["metadata"]
-    deleted = "deletionTimestamp" in metadata
-    if deleted and marks.finalizer(resource["kind"]) not in metadata.get("finalizers", ()):
+    if is_let_go(resource):
         return Step()
+    deleted = is_terminating(resource)
     if seen.target.elsewhere:
         return _left_alone(resource, seen)
     draft = Draft(resource, seen, now)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from desired.kinds import Json
 from desired.record import Versioned
 from desired.spec import SnapshotSpec
-from desired.status import SnapshotStatus
+from desired.status import SnapshotStatus, record_of
 from reconciler.flink.replies import Outcome
 from reconciler.operate.conditions import Note, safe
 from reconciler.operate.history import State
@@ -68,7 +68,7 @@ class Draft:
         self.spec = SnapshotSpec.of(resource.get("spec") or {})
         self.status = SnapshotStatus.model_validate(resource.get("status") or {})
         self.status.state = self.status.state or State.PENDING
-        self.record = SnapshotRecord.model_validate((resource.get("status") or {}).get("reconciler") or {})
+        self.record = SnapshotRecord.model_validate(record_of(resource))
 
         self.actions: list[Action] = []
         self.events: list[Event] = []

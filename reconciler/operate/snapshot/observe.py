@@ -9,7 +9,6 @@ from itertools import chain
 from desired.kinds import KINDS, SESSION_JOB, Json, Key
 from desired.settings import session_defaults
 from desired.status import record_of, running_spec
-from diffing.facts import running_side
 from owners import restore
 from owners.prune import parent_of
 from reconciler.flink import FlinkError, Rest
@@ -71,9 +70,7 @@ async def _find(world: World, key: Key) -> Json | None:
 
 
 def rest_of(world: World, target: Target) -> Rest | None:
-    cluster = target.cluster
-    running = running_side(cluster, world.defaults(cluster)) if cluster and target.has_jobmanager else None
-    return world.rest(running.key, running.settings) if running else None
+    return world.rest_of(target.cluster) if target.cluster and target.has_jobmanager else None
 
 
 async def _outcome(world: World, entry: Entry, target: Target) -> Outcome | None:
