@@ -1,5 +1,6 @@
 """The row on deploying a fleet. Each run has a cluster of its own, and the operators take turns."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,13 +28,19 @@ class Deployment:
 
 
 def deploy(sizes: Sizes) -> tuple[list[Line], str]:
-    ours, theirs, heap, tried = [_by_us(sizes)], [], HEAPS[0], {}
-    if apache_release():
-        heap, tried = smallest_heap(partial(_by_apache, sizes))
-        theirs.append(tried[heap])
-    for _ in range(sizes.repeats - 1):
+    ours, theirs, heap, tried = [], [], HEAPS[0], {}
+    failure = ""
+    for _ in range(sizes.repeats):
         ours.append(_by_us(sizes))
-        theirs += [_by_apache(sizes, heap, _PATIENCE)] if theirs else []
+        try:
+            if tried:
+                theirs.append(_by_apache(sizes, heap, _PATIENCE))
+            elif apache_release() and not failure:
+                heap, tried = smallest_heap(partial(_by_apache, sizes))
+                theirs.append(tried[heap])
+        except (Invalid, RuntimeError) as error:
+            print(f"deploy: {APACHE} failed: {error}", file=sys.stderr)
+            failure = ", and without the runs in which it failed"
 
     def line(work: str, unit: str, field: str, limit: float, peer: str = APACHE) -> Line:
         we, they = ([getattr(run, field) for run in runs] for runs in (ours, theirs if peer else []))
@@ -43,12 +50,13 @@ def deploy(sizes: Sizes) -> tuple[list[Line], str]:
     search = ", ".join(
         f"{each}m: {f'{run.seconds:.0f} s' if run else 'slower'}" for each, run in tried.items()
     )
+    method = f"median of {sizes.repeats}; {apache_version(f'{heap}m')}"
     return [
         line(f"Start to all {size} resources deployed", "s", "seconds", 0.33),
         line(f"Restart to ready, {size} resources", "s", "restart", 0.5),
         line(f"Resident memory with {size} running jobs", "MB", "memory_mb", 0.15),
         line(f"Resident memory with {size} running jobs", "MB", "memory_mb", 130, peer=""),
-    ], f"median of {sizes.repeats}; {apache_version(f'{heap}m')}" + f" (heaps tried: {search})" * bool(tried)
+    ], method + f" (heaps tried: {search})" * bool(tried) + failure
 
 
 def smallest_heap(run: Callable[[int, float], Deployment]) -> tuple[int, dict[int, Deployment | None]]:
