@@ -37,7 +37,7 @@ class Commands(click.Group):
         # Imports and manifests make many objects and few cycles; collecting took a fifth of a plan.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-        # A thread validates while the event loop reads a list, and each read waits this long for its turn.
+        # Manifests are checked in a thread, and the event loop waits this long for each of its turns.
         sys.setswitchinterval(0.0005)
         name = cmd_name.replace("-", "_")
         module = "jobs.commands" if cmd_name in _ON_ONE_JOB else name
