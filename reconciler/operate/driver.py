@@ -289,8 +289,9 @@ async def _perform(context: Context, controller: Controller[Any], resource: Reso
         case Patch(key, body):
             with suppress(NotFound):
                 context.cache.remember(await context.kube.patch(*key, body))
-        case Delete(key, uid, grace):
-            await context.kube.delete(*key, uid=uid, grace=grace)
+        case Delete(key, uid, grace, version):
+            with suppress(Conflict):
+                await context.kube.delete(*key, uid=uid, grace=grace, resource_version=version)
         case WriteHistory():
             await write_history(context, resource, action)
         case ClaimJob():

@@ -46,10 +46,15 @@ class Delete(Action):
     key: Key
     uid: str
     grace: int | None = None
+    resource_version: str | None = None  # With it, an object that has changed since is left to the next pass.
 
     @classmethod
     def of(cls, obj: Json, grace: int | None = None) -> "Delete":
         return cls(Key.of(obj), obj["metadata"]["uid"], grace)
+
+    @classmethod
+    def if_unchanged(cls, obj: Json, grace: int | None = None) -> "Delete":
+        return cls(Key.of(obj), obj["metadata"]["uid"], grace, obj["metadata"]["resourceVersion"])
 
 
 @dataclass(frozen=True)

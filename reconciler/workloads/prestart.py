@@ -129,7 +129,7 @@ def is_gated_jobmanager(pod: Json) -> bool:
     return labels_of(pod)["component"].endswith("jobmanager")
 
 
-def handover_patch(pod: Json, deployment: Json) -> Json:
+def transfer_patch(pod: Json, deployment: Json) -> Json:
     """The JobManager's pod is left with no controller, for its ReplicaSet to adopt."""
     return {
         "metadata": {"ownerReferences": [_reference(deployment, controller=not is_gated_jobmanager(pod))]}

@@ -1,6 +1,6 @@
 """Observe the pods of a prestart, and carry out its actions.
 
-A pod belongs to the resource while it waits. Once it is handed over it belongs to the Deployment, and goes
+A pod belongs to the resource while it waits. Once it is transferred it belongs to the Deployment, and goes
 with that. Only the opening of its gate gives it the job's labels.
 """
 
@@ -18,7 +18,7 @@ from reconciler.kube import AlreadyExists, Conflict, Forbidden, Invalid, NotFoun
 from reconciler.operate.context import Context
 from reconciler.operate.deployment.children import Children, cached_children
 from reconciler.operate.deployment.pods import has_ended, pod_trouble
-from reconciler.operate.job.actions import CreateGatedPods, HandOverPods, OpenGate, ResumeDeployment
+from reconciler.operate.job.actions import CreateGatedPods, OpenGate, ResumeDeployment, TransferPods
 from reconciler.operate.job.observed import CheckObject, ObservedPrestart
 from reconciler.operate.types import Action, Delete
 from reconciler.state.preflight import PASSED, CheckReport, inconclusive, worst_of
@@ -28,14 +28,14 @@ from reconciler.workloads.prestart import (
     GATE,
     GATE_LABEL,
     OPENED_ANNOTATION,
-    handover_patch,
     is_gated_jobmanager,
     opening_patch,
     render_gated,
     replica_set,
+    transfer_patch,
 )
 
-ACTIONS = (CreateGatedPods, HandOverPods, OpenGate, ResumeDeployment)
+ACTIONS = (CreateGatedPods, TransferPods, OpenGate, ResumeDeployment)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Refusal:
 
 
 @dataclass(frozen=True)
-class _HandedOver:
+class _Transferred:
     gate_id: str
 
 
@@ -61,7 +61,7 @@ def observe_prestart(
     )
     if gate is None:
         return seen
-    handed_over, opened = [pod for pod in closed if children.made_pod(pod)], _opened(children)
+    transferred, opened = [pod for pod in closed if children.made_pod(pod)], _opened(children)
     pods = [pod for pod in closed if labels_of(pod)[GATE_LABEL] == gate.id]
     # The JobManager's pod is made last, so with it the set is whole.
     whole = any(map(is_gated_jobmanager, pods))
@@ -76,8 +76,9 @@ def observe_prestart(
         seen,
         incomplete=not whole,
         paused=bool(children.jobmanager and children.jobmanager["spec"].get("paused")),
-        adopted=_is_adopted(children, handed_over) or any(map(is_gated_jobmanager, opened)),
-        closed=tuple(Delete.of(pod, grace=0) for pod in handed_over),
+        adopted=_is_adopted(children, transferred) or any(map(is_gated_jobmanager, opened)),
+        # The cache may not show yet that a gate has opened, and a running Flink must not be force-deleted.
+        closed=tuple(Delete.if_unchanged(pod, grace=0) for pod in transferred),
         at_gate=any(map(_is_at_gate, opened)),
     )
 
@@ -109,11 +110,11 @@ def _report(pod: Json) -> CheckReport:
     return inconclusive(trouble.message) if trouble else CheckReport(None, f"pod {name} to be initialised")
 
 
-def _is_adopted(children: Children, handed_over: list[Json]) -> bool:
+def _is_adopted(children: Children, transferred: list[Json]) -> bool:
     """Whether the Deployment counts the waiting JobManager as its own and only one, and so will keep it."""
     status = (children.jobmanager or {}).get("status") or {}
     counted = status.get("replicas") == status.get("updatedReplicas") == 1 and not children.jobmanager_pods
-    owners = (each for pod in filter(is_gated_jobmanager, handed_over) for each in owners_of(pod))
+    owners = (each for pod in filter(is_gated_jobmanager, transferred) for each in owners_of(pod))
     return counted and any(each.get("controller") for each in owners)
 
 
@@ -128,8 +129,8 @@ async def act(context: Context, resource: Resource, action: Action) -> None:
         match action:
             case CreateGatedPods():
                 await _create(context, resource, gate.id)
-            case HandOverPods():
-                await _hand_over(context, resource, gate.id)
+            case TransferPods():
+                await _transfer(context, resource, gate.id)
             case OpenGate(attempt):
                 await _open(context, resource, attempt)
     except (ValueError, Forbidden, Invalid, OverQuota) as error:
@@ -148,18 +149,18 @@ async def _create(context: Context, resource: Resource, gate_id: str) -> None:
                 context.cache.remember(await context.kube.create(pod))
 
 
-async def _hand_over(context: Context, resource: Resource, gate_id: str) -> None:
+async def _transfer(context: Context, resource: Resource, gate_id: str) -> None:
     memory = context.memory(resource)
-    if memory.recall(_HandedOver) == _HandedOver(gate_id):
+    if memory.recall(_Transferred) == _Transferred(gate_id):
         return
     deployment = await context.kube.get("Deployment", resource.namespace, resource.name)
     if deployment is None or not owned_by(deployment, resource.uid):
         return
     pods = [pod for pod in _closed(context, resource) if owned_by(pod, resource.uid)]
-    await asyncio.gather(*(_patch(context, pod, handover_patch(pod, deployment)) for pod in pods))
+    await asyncio.gather(*(_patch(context, pod, transfer_patch(pod, deployment)) for pod in pods))
     with suppress(AlreadyExists):
         await context.kube.create(replica_set(deployment, gate_id))
-    memory.remember(_HandedOver(gate_id))
+    memory.remember(_Transferred(gate_id))
 
 
 async def _open(context: Context, resource: Resource, attempt: int) -> None:

@@ -73,7 +73,7 @@ class CreateGatedPods(Action):
 
 
 @dataclass(frozen=True)
-class HandOverPods(Action):
+class TransferPods(Action):
     """Make the waiting pods those of the launch's Deployment."""
 
 

@@ -95,13 +95,13 @@ class ObservedCheck:
 @dataclass(frozen=True)
 class ObservedPrestart:
     possible: bool = False  # Both what runs and what is to run are native applications.
-    waiting: tuple[CheckObject, ...] = ()  # These pods are not handed over yet.
+    waiting: tuple[CheckObject, ...] = ()  # These pods still belong to the resource.
     report: CheckReport = field(default=CheckReport(None, "its pods"))  # Passed: all are at the gate.
     incomplete: bool = False
     # The rest is of the launch that they were given to.
     paused: bool = False  # Its Deployment is.
     adopted: bool = False  # That has taken the JobManager's pod as its only one.
-    closed: tuple[Delete, ...] = ()  # These pods are handed over, and their gate has not been opened.
+    closed: tuple[Delete, ...] = ()  # These pods belong to the Deployment, and their gate is not open.
     at_gate: bool = False  # A pod whose gate was opened is still there.
 
 

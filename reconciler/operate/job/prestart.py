@@ -1,7 +1,7 @@
 """The prestart: an upgrade's pods are made while the old job runs, and wait at a gate until it has gone.
 
-    create ──> all at the gate ──> stop, clear, launch ──> hand over ──> open ──> done
-       └──────────────┴─────────────────────┴──────────────────┴──> skipped: an ordinary start follows
+    create ──> all at the gate ──> stop, clear, launch ──> transfer ──> open ──> done
+       └──────────────┴─────────────────────┴─────────────────┴──> skipped: an ordinary start follows
 
 The launch's Deployment is made paused, so that it starts no JobManager of its own. It is resumed once the
 gate is open, or has been given up. A pod whose gate was never opened has run no Flink.
@@ -11,7 +11,7 @@ import hashlib
 
 from desired.api.record import Phase, PrestartRecord
 from desired.config.operator_options import PRESTART
-from reconciler.operate.job.actions import CreateGatedPods, HandOverPods, OpenGate, ResumeDeployment
+from reconciler.operate.job.actions import CreateGatedPods, OpenGate, ResumeDeployment, TransferPods
 from reconciler.operate.job.builder import JobStepBuilder, Target
 from reconciler.operate.job.observed import ObservedPrestart
 from reconciler.operate.job.preflight import identity_of
@@ -20,7 +20,7 @@ from reconciler.operate.types import Action
 from reconciler.state.preflight import PASSED, by_deadline
 
 # The job is down meanwhile, and Kubernetes needs a few milliseconds.
-_HANDOVER_TIMEOUT, _HANDOVER_POLL = 10.0, 0.02
+_TRANSFER_TIMEOUT, _TRANSFER_POLL = 10.0, 0.02
 # A kubelet whose cache was behind refreshes a pod's volumes when the pod next changes, or in a minute or so.
 _REOPEN_AFTER, _REOPEN_FOR = 3, 120.0
 
@@ -107,11 +107,11 @@ def _open(step: JobStepBuilder, gate: PrestartRecord, seen: ObservedPrestart) ->
     trouble = seen.report.cause if seen.report.result and not (seen.adopted and seen.incomplete) else ""
     if gate.id and trouble:
         _skip(step, gate, trouble)
-    elif gate.id and not seen.adopted and waited > _HANDOVER_TIMEOUT:
+    elif gate.id and not seen.adopted and waited > _TRANSFER_TIMEOUT:
         _skip(step, gate, "Kubernetes did not hand the pods to the Deployment in time")
     elif gate.id and not seen.adopted:
-        step.actions.append(HandOverPods())
-        step.requeue_after(_HANDOVER_POLL)
+        step.actions.append(TransferPods())
+        step.requeue_after(_TRANSFER_POLL)
         return
     if gate.id is None:
         actions: list[Action] = [*seen.closed]

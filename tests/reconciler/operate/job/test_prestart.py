@@ -2,8 +2,11 @@
 
 import pytest
 
+from reconciler.kube import Kube
+from reconciler.kube.reflector import Reflector
 from tests.harness.client import ApiError
 from tests.harness.handle import NEW_IMAGE, OLD_IMAGE, options
+from tests.harness.mortal import Mortal
 from tests.harness.refusals import as_account, grant, policy
 
 PRESTART = options(job__upgrade__prestart="true", job__upgrade__preflight="off")
@@ -92,6 +95,48 @@ def test_a_pod_that_is_lost_at_the_gate_costs_only_time(deploy, component):
     job.cluster.delete("Pod", job.ns, name)
     job.flink.heal()
     ends_with_one_job(job, 2, NEW_IMAGE)
+
+
+def test_a_jobmanager_whose_gate_has_opened_is_not_force_deleted_on_the_word_of_a_stale_cache(
+    own, monkeypatch
+):
+    patch, delete, take = Kube.patch, Kube.delete, Reflector._take
+    opened, late, tried = [], [], []
+
+    async def open_and_fail(kube, kind, namespace, name, body):
+        if opened or body.get("metadata", {}).get("labels", {}).get("component") != "jobmanager":
+            return await patch(kube, kind, namespace, name, body)
+        opened.append(body["metadata"]["uid"])
+        await patch(kube, kind, namespace, name, body)
+        raise ValueError("the reply is lost")
+
+    def take_late(reflector, type_, obj):
+        if opened and not tried and obj["kind"] == "Pod":
+            late.append((reflector, type_, obj))
+        else:
+            take(reflector, type_, obj)
+
+    async def delete_and_catch_up(kube, *key, uid, **more):
+        try:
+            await delete(kube, *key, uid=uid, **more)
+        finally:
+            if uid in opened:
+                tried.append(uid)
+                while late:
+                    take(*late.pop(0))
+
+    monkeypatch.setattr(Kube, "patch", open_and_fail)
+    monkeypatch.setattr(Kube, "delete", delete_and_catch_up)
+    monkeypatch.setattr(Reflector, "_take", take_late)
+    job = own(flinkConfiguration=PRESTART)
+    loop = Mortal(job.cluster.kubeconfig, job.ns, "", job.scripted.url)
+    try:
+        job.create().settle(1).edit(image=NEW_IMAGE)
+        job.wait(lambda: tried)
+        ends_with_one_job(job, 2, NEW_IMAGE)
+    finally:
+        loop.stop()
+    assert job.pods("jobmanager") == set(opened)
 
 
 def test_a_failed_savepoint_frees_the_room_and_leaves_the_job_running(deploy):
