@@ -6,14 +6,18 @@ daemon reads them itself. No message quotes a value, since a token may have been
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from urllib.parse import urlsplit
 
 from desired.api.problem import Problem
+from desired.api.selectors import Selector
 from desired.config.operator_options import NOTIFICATION_RECEIVERS
 
 SEVERITIES = ("warning", "critical")
 COMMIT_STATUS_TYPES = ("github", "gitlab")
+URL_FORM = (r"https?://[!-~]+", "an address that starts with https:// or http://")
 
 _ROUTING = ("namespaces", "selector", "severity")
 _URL, _TOKEN, _SECRET = ("url-file", "url-env"), ("token-file", "token-env"), ("secret-file", "secret-env")
@@ -31,6 +35,7 @@ _FIELDS: dict[str, tuple[list[tuple[str, ...]], tuple[str, ...]]] = {
 _NAME = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _FORMS = {
     **dict.fromkeys(("url-env", "token-env", "secret-env"), (r"[A-Za-z_]\w*", "the name of a variable")),
+    "url": URL_FORM,
     "severity": ("|".join(SEVERITIES), " or ".join(SEVERITIES)),
     "namespaces": (rf"{_NAME}([;, ]+{_NAME})*", "a list of namespaces"),
     "repository": (r"[\w.-]+(/[\w.-]+)+|\d+", "its path, such as shop/jobs"),
@@ -76,12 +81,34 @@ class ReceiverSettings:
                 yield self.problem(field, _unknown(field, self.type, known))
             elif not re.fullmatch(pattern, text, re.ASCII):
                 yield self.problem(field, f"expected {form}")
+            elif field in _CHECKS and (cause := _CHECKS[field](text)):
+                yield self.problem(field, cause)
         for group in dict.fromkeys((*needed, _TOKEN)):
             given = [field for field in group if field in self.fields]
             if len(given) > 1:
                 yield self.problem(given[1], f"give this or {given[0]}, not both")
             elif not given and group in needed:
                 yield self.problem("", f"a receiver of type {self.type} needs {' or '.join(group)}")
+
+
+def _url_fault(text: str) -> str | None:
+    with suppress(ValueError):
+        url = urlsplit(text)
+        if url.password:
+            return "it holds a password, so it must come from url-file or url-env"
+        if url.hostname and url.port != 0:
+            return None
+    return "expected an address with a host, and a port from 1 to 65535 or none"
+
+
+def _selector_fault(text: str) -> str | None:
+    with suppress(ValueError):
+        Selector(text)
+        return None
+    return "expected a label selector such as team=shop, 'team in (a,b)' or '!test'"
+
+
+_CHECKS = {"url": _url_fault, "selector": _selector_fault}
 
 
 def _unknown(field: str, kind: str, known: list[str]) -> str:

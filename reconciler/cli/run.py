@@ -47,7 +47,7 @@ def _namespaces(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 
 
 def _selector(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
-    from reconciler.kube.selectors import Selector
+    from desired.api.selectors import Selector
 
     try:
         return Selector(text).text

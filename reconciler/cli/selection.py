@@ -10,8 +10,8 @@ from reconciler.cli.flags import Command, flag
 from reconciler.cli.names import NameType, ResourceName, unknown_name
 
 if TYPE_CHECKING:
+    from desired.api.selectors import Selector
     from reconciler.cli.overview import Row
-    from reconciler.kube.selectors import Selector
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ResourceFilter:
 def _parse_selector(ctx: click.Context, param: click.Parameter, text: str | None) -> "Selector | None":
     if not text:
         return None
-    from reconciler.kube.selectors import Selector
+    from desired.api.selectors import Selector
 
     try:
         return Selector(text)

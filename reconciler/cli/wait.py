@@ -9,7 +9,7 @@ from reconciler.cli.names import ResourceName
 from reconciler.cli.selection import ResourceFilter, selection_flags
 
 if TYPE_CHECKING:
-    from reconciler.kube.selectors import Selector
+    from desired.api.selectors import Selector
 
 
 @click.command()

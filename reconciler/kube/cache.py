@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from desired.api.kinds import KINDS, Json
 from desired.api.metadata import labels_of
+from desired.api.selectors import Selector
 from reconciler.kube.apis import Api, api_of
 from reconciler.kube.client import Kube
 from reconciler.kube.reflector import Reflector, Timing
-from reconciler.kube.selectors import Selector
 from reconciler.kube.store import Store, Subscriber, version_of
 
 # This selects what we and Flink create, and not every Pod and ConfigMap of the cluster.

@@ -13,11 +13,11 @@ from pathlib import Path
 import aiohttp
 from yarl import URL
 
-from desired.config.receivers import COMMIT_STATUS_TYPES, SEVERITIES, ReceiverSettings
+from desired.api.selectors import Selector
+from desired.config.receivers import COMMIT_STATUS_TYPES, SEVERITIES, URL_FORM, ReceiverSettings
 from diffing.redact import scrub
 from diffing.text import printable, shorten
 from reconciler.kube.proxies import proxy_for
-from reconciler.kube.selectors import Selector
 from reconciler.notify.formats import Post
 from reconciler.notify.incidents import Incident
 
@@ -31,7 +31,7 @@ _REFUSALS = {HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPSt
 # The connectors of Teams answer 200 with these words.
 _TEAMS_FAILURE = re.compile(r"Microsoft Teams endpoint returned HTTP error (\d{3})")
 _FORMS = {
-    "url": (r"https?://[!-~]+", "an address that starts with https:// or http://"),
+    "url": URL_FORM,
     "token": (r"[!-~]+", "one token, with no space in it"),
     "secret": (
         r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?",
@@ -57,10 +57,7 @@ class Receiver:
         """Raises BadReceiver."""
         self.name, self.type, self.settings = settings.name, settings.type, settings
         self.takes_commits = self.type in COMMIT_STATUS_TYPES
-        try:
-            self._selector = Selector(settings.fields.get("selector"))
-        except ValueError as error:
-            raise self._bad("selector", str(error)) from None
+        self._selector = Selector(settings.fields.get("selector"))
         self._severities = SEVERITIES[SEVERITIES.index(settings.fields.get("severity", SEVERITIES[0])) :]
         self._url()
         self.value("token")
@@ -125,8 +122,6 @@ class Receiver:
         with suppress(ValueError):
             url = URL(text.rstrip("/") + path if path else text, encoded=True)
             if url.host and url.port:
-                if url.password and self.settings.fields.get("url"):
-                    raise self._bad("url", "it holds a password, so it must come from url-file or url-env")
                 return url
         raise self._bad(self._field("url") or "", f"expected it to hold {_FORMS['url'][1]}")
 

@@ -7,9 +7,9 @@ import pytest
 
 from desired.api.crds import crds
 from desired.api.kinds import SNAPSHOT
+from desired.api.selectors import Selector
 from reconciler.kube import Cache, connect
 from reconciler.kube.reflector import Timing
-from reconciler.kube.selectors import Selector
 from tests.harness.client import ApiError
 from tests.harness.manifests import application, edited, snapshot
 from tests.harness.namespaces import namespace

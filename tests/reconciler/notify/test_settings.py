@@ -30,6 +30,11 @@ def written(tmp_path, fields):
         ("type: slack; url-env: URL; namespace: shop", 5, "did you mean namespaces?"),
         ("type: slack; url-env: URL; namespaces: [Shop]", 5, "a list of namespaces"),
         ("type: slack; url-env: URL; severity: high", 5, "warning or critical"),
+        ("type: alertmanager; url: 'http://:9093'", 4, "an address"),
+        ("type: alertmanager; url: 'http://me:hunter2@host'", 4, "holds a password"),
+        ("type: alertmanager; url: alertmanager:9093", 4, "starts with https://"),
+        ("type: alertmanager; url: 'http://host:web'", 4, "a port from 1"),
+        ("type: slack; url-env: URL; selector: 'team in (shop'", 5, "a label selector"),
         ("type: webhook; url-env: URL", 3, "needs secret-file or secret-env"),
         (f"{FORGE}; token: hunter2", 6, "must come from token-file"),
         (f"{FORGE}; token-env: T; severity: critical", 7, "has no such setting"),
@@ -65,10 +70,7 @@ def test_a_wrong_key_is_no_mere_warning(tmp_path, text):
         ("type: slack; url-env: NOT_SET", 4, "no such environment variable"),
         ("type: slack; url-file: hunter2", 4, "No such file"),
         ("type: slack; url-env: WORD", 4, "an address that starts with https://"),
-        ("type: alertmanager; url: 'http://:9093'", 4, "an address"),
-        ("type: alertmanager; url: 'http://me:hunter2@host'", 4, "holds a password"),
         ("type: webhook; url-env: URL; secret-env: WORD", 5, "24 bytes in base64"),
-        ("type: slack; url-env: URL; selector: 'team in shop'", 5, "not a label requirement"),
     ],
 )
 def test_what_only_the_daemon_can_check(tmp_path, monkeypatch, fields, line, cause):
