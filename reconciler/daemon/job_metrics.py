@@ -14,7 +14,7 @@ from reconciler.state.source_health import SourceHealth
 
 _LONGEST_LABEL = 128
 
-_VALUES: dict[metrics.JobGauge, Callable[[JobHealth], float]] = {
+_VALUES: dict[metrics.JobGauge, Callable[[JobHealth], float | None]] = {
     metrics.JOB_SHOULD_RUN: lambda job: job.should_run,
     metrics.JOB_RUNNING: lambda job: job.running,
     metrics.JOB_OBSERVED: lambda job: job.observed,
@@ -25,6 +25,7 @@ _VALUES: dict[metrics.JobGauge, Callable[[JobHealth], float]] = {
     metrics.JOB_LAST_CHECKPOINT: lambda job: job.activity.last_checkpoint,
     metrics.JOB_LAST_SAVEPOINT: lambda job: job.last_savepoint,
     metrics.JOB_CHECKPOINT_OVERDUE: lambda job: job.running and job.activity.checkpoint_overdue,
+    metrics.PREFLIGHT_FAILED: lambda job: 1 if job.error and job.error.reason == "PreflightFailed" else None,
 }
 
 
@@ -51,7 +52,9 @@ def job_series(resources: list[Json], jobs: Mapping[Key, JobHealth]) -> Iterator
         if read := _LABELS.get(gauge):
             series = [(names[key] + _labels(gauge, read(job)), 1.0) for key, job in jobs.items()]
         elif value_of := _VALUES.get(gauge):
-            series = [(names[key], value_of(job)) for key, job in jobs.items()]
+            series = [
+                (names[key], value) for key, job in jobs.items() if (value := value_of(job)) is not None
+            ]
         else:
             gauge.values = {key: value for key, value in gauge.values.items() if key in names}
             series = [(names[key], value) for key, value in gauge.values.items()]

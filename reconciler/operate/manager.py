@@ -35,7 +35,7 @@ from reconciler.operate.live_lists import LiveLists
 from reconciler.operate.session_job import controller as session_job
 from reconciler.operate.snapshot import controller as snapshot
 from reconciler.operate.snapshot_history import StateSnapshot
-from reconciler.operate.step_builder import HELD, PREFLIGHT_FAILED
+from reconciler.operate.step_builder import HELD
 from reconciler.operate.types import Controller
 from reconciler.operate.upgrade_limiter import UpgradeLimiter
 from reconciler.queue import WorkQueue
@@ -96,6 +96,8 @@ class Manager:
 
     async def run(self) -> None:
         await self._context.cache.synced()
+        # A standby has the same cache, and would double a sum over the replicas.
+        metrics.HOLDS.labels("operate").set_function(self._held.__len__)
         with closing(self._context.watches):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(copy_to_index(self._context))
@@ -135,8 +137,6 @@ class Manager:
         context = self._context
         context.limiter.update(key, new)
         self._count_hold(key, new)
-        error = new and new.error
-        metrics.PREFLIGHT_FAILED.set(key, 1 if error and error.reason == PREFLIGHT_FAILED else None)
         if old and (new is None or new.uid != old.uid):
             context.memories.pop(old.uid, None)
             if old.record.mounted:
@@ -156,7 +156,6 @@ class Manager:
             self._held.add(key)
         else:
             self._held.discard(key)
-        metrics.HOLDS.labels("operate").set(len(self._held))
 
 
 def _was_edited(old: Json, new: Json) -> bool:

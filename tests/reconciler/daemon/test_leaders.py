@@ -1,9 +1,11 @@
 """Two replicas and one Lease: whatever happens to the leader, the job keeps its state."""
 
+import re
 import signal
 
 import pytest
 
+from tests.harness.handle import Handle, quick
 from tests.harness.manifests import application
 from tests.harness.monitoring import KIND, is_stable, metric
 from tests.harness.node.counts import breaks
@@ -29,6 +31,32 @@ def test_sigterm_hands_the_lease_over_without_waiting_for_its_end(cluster, ns, d
 
     eventually(lambda: metric(standby, "leader") == 1)
     assert holder(cluster, ns) not in ("", first)
+
+
+def test_holds_and_failed_checks_are_reported_by_the_leader_alone_and_outlast_it(
+    cluster, ns, scripted, daemon
+):
+    leader = daemon("--leader-elect", "--lease-duration", "1h", env=scripted.env)
+    held, checked = (
+        Handle(cluster, scripted, quick(application(name, ns))).create().settle(1)
+        for name in ("held", "checked")
+    )
+    held.edit(job={"upgradeMode": None}, **UPGRADE["spec"])
+    checked.edit(job={"entryClass": "Missing"})
+    checked.complains("entry class Missing")
+
+    def reported(replica):
+        series = r'^flink_reconciler_(holds|job_preflight_failed)\{.*(?:"operate"|name="checked")\} 1'
+        return re.findall(series, replica.http("/metrics")[1], re.M)
+
+    held.wait(lambda: reported(leader) == ["holds", "job_preflight_failed"])
+    standby = daemon(*ELECT, env=scripted.env)
+    assert reported(standby) == []
+
+    assert leader.stop() == 0
+
+    held.wait(lambda: metric(standby, "leader") == 1)
+    assert reported(standby) == ["holds", "job_preflight_failed"]
 
 
 @pytest.mark.soak
