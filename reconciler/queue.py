@@ -130,6 +130,9 @@ class WorkQueue(Generic[K]):
                     del self._waiting[key]
                     self._running.add(key)
                     passes.create_task(self._pass(handler, key, _Slot(free)))
+                    # One start per turn of the event loop. Passes step aside, so the workers alone would let
+                    # a whole backlog in, and each await of an urgent pass would wait for its CPU time.
+                    await asyncio.sleep(0)
         finally:
             for timer in self._timers.values():
                 timer.cancel()
