@@ -24,7 +24,8 @@ from reconciler.kube.client import Kube
 from reconciler.kube.errors import Expired, Forbidden, KubeError, MissingCrd, Unreachable, error_from
 from reconciler.kube.store import Store, name_of, version_of
 
-_PAGE_SIZE = 250
+# Pages of all kinds are parsed side by side, and the process keeps the memory that they needed.
+_PAGE_SIZE = 50
 _FIRST_RETRY = 0.1
 
 log = logging.getLogger(__name__)

@@ -37,14 +37,14 @@ class DriftGate:
 
     def passed(self, observed: Observed, outcomes: list[WriteOutcome]) -> None:
         seen = {
-            key: live
+            key: (live.uid, live.generation)
             for key, live in observed.resources.items()
             if key in observed.declared or source_of(live.raw) == self._source_id
         }
-        seen |= {o.key: Resource(o.resource) for o in outcomes if o.resource and o.key in seen}
+        seen |= {o.key: o.uid_and_generation for o in outcomes if o.uid_and_generation and o.key in seen}
         raced = {outcome.key for outcome in outcomes if outcome.result is WriteResult.RACED}
         self._decided = {
-            key: (live.uid, 0 if key in raced else live.generation) for key, live in seen.items()
+            key: (uid, 0 if key in raced else generation) for key, (uid, generation) in seen.items()
         }
         self._waiting_since = {key: at for key, at in self._waiting_since.items() if key in raced}
         self._open = False

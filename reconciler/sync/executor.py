@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from typing import Any
@@ -42,10 +42,20 @@ class WriteResult(StrEnum):
 class WriteOutcome:
     key: Key
     result: WriteResult
-    # It is as the server returned it, or for a pruned resource, as it last was.
+    # It is as the server returned it, or for a pruned resource, as it last was. Only `report` gets it.
     resource: Json | None = None
     detail: str = ""
     entry: PlanEntry | None = None
+    uid_and_generation: tuple[str, int] | None = None
+
+    def without_resource(self) -> "WriteOutcome":
+        """The replies to a pass that writes a whole fleet would take more memory than the cache."""
+        if self.resource is None:
+            return self
+        metadata = self.resource["metadata"]
+        return replace(
+            self, resource=None, uid_and_generation=(metadata["uid"], metadata.get("generation", 0))
+        )
 
 
 Task = tuple[Key, Callable[[], Awaitable[WriteOutcome]]]
@@ -81,7 +91,7 @@ class Executor:
         async def worker() -> None:
             for key, task in queue:
                 outcome = await _attempt(key, task)
-                outcomes.append(outcome)
+                outcomes.append(outcome.without_resource())
                 self.report(outcome)
 
         for error in await asyncio.gather(*(worker() for _ in range(_AT_ONCE)), return_exceptions=True):
