@@ -73,6 +73,8 @@ class ProgressDisplay:
             click.echo(f"Warning: {safe(applied.warning)}", err=True)
         for line in located(applied.problems):
             click.echo(f"Error: {line}", err=True)
+        for line in located(applied.late_holds):
+            click.echo(f"Held: {line}", err=True)
         parts = [f"{self._results[result]} {result}" for result in _WRITES if self._results[result]]
         summary = f"Applied: {', '.join(parts)}." if parts else "Nothing was written."
         if applied.held:

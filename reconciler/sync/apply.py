@@ -8,6 +8,7 @@ from typing import Protocol
 
 from desired.api.kinds import KINDS, Key
 from desired.api.problem import Problem
+from desired.api.resource import Resource
 from desired.source.revision import SourceRevision
 from diffing.plan import Plan, PlanAction
 from reconciler.kube import Kube, KubeError
@@ -35,11 +36,12 @@ class Display(Protocol):
 
 @dataclass(frozen=True)
 class Applied:
-    """How `apply` ended. `problems` are those that the first plan did not show."""
+    """How `apply` ended. `problems` and `late_holds` are those that the first plan did not show."""
 
     status: int
     problems: list[Problem]
     held: list[Key]
+    late_holds: list[Problem]
     warning: str | None
 
 
@@ -61,15 +63,17 @@ class ApplyCommand:
         observed, plan, errors = await self._converge(observed, first, deadline)
         wrote = bool(first.applies or first.other_applies or first.removals or first.other_removals)
         warning = await self._save_source_status(SourceStatus.after(observed, plan, errors), stored, wrote)
+        holds: dict[Key, str] = {}
         if wait:
-            errors |= await self._wait_until_ready(plan, errors, launches if not errors else {}, deadline)
+            unready, holds = await self._wait_until_ready(plan, errors, {} if errors else launches, deadline)
+            errors |= unready
         shown = set(first.problems)
         problems = [problem for problem in plan.problems if problem not in shown]
         problems += [_located(observed, key, message) for key, message in errors.items()]
         held = [key for key, entry in plan.entries.items() if entry.held]
-        return Applied(
-            2 if errors else plan.report(self.source.revision).exit_status(None), problems, held, warning
-        )
+        status = 2 if errors else plan.report(self.source.revision).exit_status(None) or (3 if holds else 0)
+        late_holds = [_located(observed, key, message) for key, message in holds.items()]
+        return Applied(status, problems, [*held, *holds], late_holds, warning)
 
     async def _converge(
         self, observed: Observed, plan: SyncPlan, deadline: float
@@ -105,8 +109,8 @@ class ApplyCommand:
 
     async def _wait_until_ready(
         self, plan: SyncPlan, failed: Collection[Key], launches: Mapping[Key, str | None], deadline: float
-    ) -> dict[Key, str]:
-        """What has stalled, and what is not ready by the deadline. Each of `launches` has to be replaced."""
+    ) -> tuple[dict[Key, str], dict[Key, str]]:
+        """What has failed or is late, and what the operator holds. Each of `launches` has to be replaced."""
         skipped = {*failed, *plan.paused, *plan.failed}
         wanted = {
             key: entry.action is not PlanAction.DELETE
@@ -131,7 +135,13 @@ class ApplyCommand:
                 break
             await asyncio.sleep(_PAUSE + len(live) / 1000)
         stalled = {key: v.detail for key, v in verdicts.items() if v.readiness is Readiness.STALLED}
-        return stalled | {key: f"not ready after {self.timeout:.0f}s: {why}" for key, why in pending.items()}
+        holds = {key: why for key, why in stalled.items() if key in live and _is_held(live[key])}
+        late = {key: f"not ready after {self.timeout:.0f}s: {why}" for key, why in pending.items()}
+        return {key: stalled[key] for key in stalled if key not in holds} | late, holds
+
+
+def _is_held(resource: Resource) -> bool:
+    return resource.error is not None and resource.error.reason == "Held"
 
 
 def _restarts(plan: SyncPlan, key: Key) -> bool:

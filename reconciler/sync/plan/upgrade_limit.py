@@ -25,6 +25,11 @@ def limit_upgrades(plan: SyncPlan, observed: Observed, limit: int) -> None:
         if is_changing(live) and belongs_to(live, source_id)
     ]
     free = max(0, limit - len(busy))
+    if observed.options.forecast and restarts[free:]:
+        plan.notes.append(
+            f"With `run --sync-only`, {len(restarts) - free} of {len(restarts)} upgrades wait until others "
+            f"are stable: --max-concurrent-upgrades is {limit}."
+        )
     for key in restarts[free:]:
         del plan.applies[key]
         plan.waiting[key] = Wait(

@@ -212,6 +212,33 @@ def test_wait_ends_at_its_deadline_and_says_what_it_waited_for(repo, operator):
     assert "FAILED: no such class" in repo.apply("--wait", expect=2)
 
 
+def test_plan_says_how_many_upgrades_wait_in_front_of_apaches_operator(repo, operator):
+    repo.add(*map(application, "abc"))
+    repo.apply()
+    for name in "abc":
+        operator.running(name)
+    repo.add(*(application(name, image="flink:1.20-b") for name in "abc"))
+    plan = ("plan", "--operator", "apache", "--max-concurrent-upgrades")
+    assert "1 of 3 upgrades wait" in repo.run(*plan, "2", expect=1).output
+    assert "upgrades wait" not in repo.run(*plan, "3", expect=1).output
+
+
+def test_what_the_operator_holds_ends_both_waits_with_status_3(repo, operator):
+    repo.add(application("a"))
+    repo.apply()
+    operator.running("a")
+    stalled = {"type": "Stalled", "status": "True", "reason": "Held", "message": "It would start empty"}
+    error = json.dumps({"type": "Held", "message": stalled["message"]})
+    operator.write(
+        "a", "FlinkDeployment", error=error, conditions=[{"type": "Ready", "status": "False"}, stalled]
+    )
+
+    output = repo.apply("--wait", expect=3)
+
+    assert "Held: a.yaml:1: " in output and "It would start empty" in output and "1 resource held" in output
+    assert invoke("wait", "a", env=repo.env).exit_code == 3
+
+
 @pytest.mark.parametrize("command", ["plan", "apply"])
 def test_the_examples_are_accepted(repo, command):
     examples = Repo(ROOT / "examples", repo.cluster, repo.ns)
