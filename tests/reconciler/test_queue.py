@@ -106,20 +106,21 @@ async def test_urgent_keys_and_follow_ups_go_ahead_of_a_backlog_and_cannot_starv
 
 
 async def test_an_urgent_pass_does_not_wait_for_a_backlog_of_passes_that_step_aside():
-    queue, started, ahead = WorkQueue("test"), [], []
+    queue, steps, marks = WorkQueue("test"), [], []
 
     async def handler(key):
-        started.append(key)
         if key == 100:
             queue.add("edit", urgent=True)
+            marks.append(len(steps))
         for _ in range(3):
+            steps.append(key)
             async with aside():
                 await asyncio.sleep(0)
         if key == "edit":
-            ahead.append(len(started) - started.index(100))
+            marks.append(len(steps))
 
     for key in range(1000):
         queue.add(key)
     async with running(queue.run(handler, workers=50)):
-        await until(lambda: ahead)
-    assert ahead[0] < 10
+        await until(lambda: len(marks) == 2)
+    assert marks[1] - marks[0] < 20
