@@ -67,7 +67,9 @@ def test_real_flink_restores_a_respelt_path_and_its_savepoint_outlives_a_prune(
 
     start = {"upgradeMode": "last-state", "initialSavepointPath": path + tail, "args": ["--label", "heir"]}
     rare = {"execution.checkpointing.interval": "1000 d"}
-    manifest = application("heir", node_ns, ha=True, job=start, flinkConfiguration=rare)
+    # The missing image below has to stop the job, which a pre-flight check would prevent.
+    unchecked = {"kubernetes.operator.job.upgrade.preflight": "off"}
+    manifest = application("heir", node_ns, ha=True, job=start, flinkConfiguration=rare | unchecked)
     heir = Job(node, repo.path, edited(manifest, job={"state": "suspended"}))
     heir.wait_for("SUSPENDED")
     repo.remove("kept")
