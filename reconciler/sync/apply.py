@@ -8,10 +8,10 @@ from typing import Protocol
 
 from desired.api.kinds import KINDS, Key
 from desired.api.problem import Problem
-from desired.api.resource import Resource
 from desired.source.revision import SourceRevision
 from diffing.plan import Plan, PlanAction
 from reconciler.kube import Kube, KubeError
+from reconciler.state.health import health_of
 from reconciler.state.readiness import Readiness, ReadinessReport, readiness_of
 from reconciler.sync.executor import Executor, WriteOutcome, WriteResult
 from reconciler.sync.observe import Listed, observe_and_plan, read_resources
@@ -135,13 +135,10 @@ class ApplyCommand:
                 break
             await asyncio.sleep(_PAUSE + len(live) / 1000)
         stalled = {key: v.detail for key, v in verdicts.items() if v.readiness is Readiness.STALLED}
-        holds = {key: why for key, why in stalled.items() if key in live and _is_held(live[key])}
+        held = [key for key in stalled if key in live and health_of(live[key]).held is not None]
+        holds = {key: stalled.pop(key) for key in held}
         late = {key: f"not ready after {self.timeout:.0f}s: {why}" for key, why in pending.items()}
-        return {key: stalled[key] for key in stalled if key not in holds} | late, holds
-
-
-def _is_held(resource: Resource) -> bool:
-    return resource.error is not None and resource.error.reason == "Held"
+        return stalled | late, holds
 
 
 def _restarts(plan: SyncPlan, key: Key) -> bool:
