@@ -114,6 +114,7 @@ class BlueGreenStepBuilder(StepBuilder):
         self.target = with_kept_nonce(self.declared, deployed) if deployed else self.declared
         self.settings = Settings(self.target.template.settings, flatten(self.target.fields.configuration))
         self.cutting_over = False
+        self.kept_spare: str | None = None  # It says why a colour that is out of service still runs.
         self.requeue_after(self.seconds(RECONCILE_INTERVAL) or 60.0)
 
     @property
@@ -239,6 +240,9 @@ def _update_status(step: BlueGreenStepBuilder) -> None:
         step.fail("ChildFailed", f"{child.key}: {child.error_message}")
     elif child and not child.ready:
         step.report_progress(f"Waiting for {child.key} to become stable")
+    if step.error and step.kept_spare:
+        # An error takes the place of the progress message in the conditions.
+        step.error = Note(step.error.reason, f"{step.error.message.rstrip('.')}. {step.kept_spare}")
 
     step.write_error(status)
     status.observed_generation = generation
@@ -304,7 +308,8 @@ def _remove_spare(step: BlueGreenStepBuilder, spare: ColourDeployment, *, must_g
         step.actions += _removal(spare)
         step.wait(f"{key} to go", 5.0)
     else:
-        step.wait(f"{kept} to run ({active.doubt}). {key} runs on until then, unless you delete it", 2.0)
+        step.kept_spare = f"{key} runs on until {step.colour.lower()} does, unless you delete it"
+        step.wait(f"{kept} to run ({active.doubt}). {step.kept_spare}", 2.0)
 
 
 def _try_backoff(step: BlueGreenStepBuilder) -> bool:

@@ -132,11 +132,12 @@ def test_a_colour_that_is_given_up_stays_while_it_is_the_only_one_that_runs(pair
     both = in_the_delay(pair, "10 min")
     both.colour("blue").fail_job()
     both.edit_job(image=OLD_IMAGE)
-    both.says("FAILED", "runs on until then")
-    assert both.colour("green").running
-
+    both.says("green runs on")
     both.poke_child("blue")
     both.complains("The job failed")
+    both.says("The job failed", "green runs on")
+    assert both.colour("green").running
+
     both.edit_job(restartNonce=1)
     both.serves("blue")
     assert both.child("green") is None
