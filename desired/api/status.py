@@ -135,6 +135,15 @@ class ConditionType(StrEnum):
     MOUNTS_WATCHED = "MountsWatched"
 
 
+class ErrorReason(StrEnum):
+    """The types of `status.error` that other parts act on. With each, what runs is left as it is."""
+
+    HELD = "Held"
+    INVALID = "ValidationError"
+    PREFLIGHT_FAILED = "PreflightFailed"
+    ROLLOUT_HALTED = "RolloutHalted"
+
+
 @dataclass(frozen=True)
 class Note:
     """What a condition or `status.error` says: a reason in CamelCase, and a sentence."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from desired.api.kinds import Key
+from desired.api.status import ErrorReason
 from desired.source.git import commit_at, is_ancestor
 from desired.source.revision import SourceError
 from diffing.text import count, printable
@@ -27,7 +28,6 @@ from reconciler.sync.source_status import SourceStatus
 
 _PAUSE = 0.5
 _HASH = re.compile(r"[0-9a-f]{7,64}")
-_HELD = "Held"
 
 
 def commit_named(revision: str) -> str:
@@ -170,7 +170,7 @@ def _judge_row(reading: _Reading, row: Row, *, of_revision: bool) -> None:
     elif of_revision and row.sync in {"waiting", "pruning"}:
         reading.pending[row.key] = "it is being deleted" if row.sync == "pruning" else "its change waits"
     elif health.readiness is Readiness.STALLED:
-        found = reading.held if health.reason == _HELD else reading.failed
+        found = reading.held if health.reason == ErrorReason.HELD else reading.failed
         reason = f"{health.reason}: " if health.reason else ""
         found[row.key] = f"{reason}{health.summary}. Last changed {change_of(row.origin)}."
     elif not health.ready or "mounts" in row.notes or "restart" in row.notes:

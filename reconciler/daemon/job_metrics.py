@@ -7,6 +7,7 @@ from prometheus_client.utils import floatToGoString
 
 from desired.api.kinds import Json, Key
 from desired.api.origin import origin_of
+from desired.api.status import ErrorReason
 from diffing.text import printable
 from reconciler import metrics
 from reconciler.state.health import JobHealth
@@ -25,7 +26,9 @@ _VALUES: dict[metrics.JobGauge, Callable[[JobHealth], float | None]] = {
     metrics.JOB_LAST_CHECKPOINT: lambda job: job.activity.last_checkpoint,
     metrics.JOB_LAST_SAVEPOINT: lambda job: job.last_savepoint,
     metrics.JOB_CHECKPOINT_OVERDUE: lambda job: job.running and job.activity.checkpoint_overdue,
-    metrics.PREFLIGHT_FAILED: lambda job: 1 if job.error and job.error.reason == "PreflightFailed" else None,
+    metrics.PREFLIGHT_FAILED: lambda job: (
+        1 if job.error and job.error.reason == ErrorReason.PREFLIGHT_FAILED else None
+    ),
 }
 
 

@@ -8,16 +8,10 @@ from dataclasses import dataclass, field
 from desired.api.kinds import Key
 from desired.api.origin import origin_of
 from desired.api.record import Origin, Stored
+from desired.api.status import ErrorReason
 from diffing.redact import scrub
 from diffing.text import printable, shorten
-from reconciler.notify.symptoms import (
-    HALTED,
-    ROLLOUT_HALTED,
-    Symptom,
-    Topic,
-    symptoms_of,
-    symptoms_of_source,
-)
+from reconciler.notify.symptoms import HALTED, Symptom, Topic, symptoms_of, symptoms_of_source
 from reconciler.state.health import JobHealth
 from reconciler.state.source_health import SourceHealth
 
@@ -80,7 +74,7 @@ def subjects_of(
         if parent := job.resource.parent:
             subjects[key].cluster = jobs.get(parent)
         # Every job that waits has this error, and one message is enough.
-        if job.error and job.error.reason == ROLLOUT_HALTED:
+        if job.error and job.error.reason == ErrorReason.ROLLOUT_HALTED:
             halted = IncidentSubject([Symptom(HALTED, job.error.message, delay)])
             subjects.setdefault(Key("Rollout", key.namespace, "upgrades"), halted)
     if source:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from desired.api.status import ConditionType
+from desired.api.status import ConditionType, ErrorReason
 from reconciler.state.health import JobHealth
 from reconciler.state.source_health import SourceHealth
 
 # A start or an upgrade that shows no error may take this long, as in the alert.
 _SLOW_START = 300.0
-ROLLOUT_HALTED = "RolloutHalted"
 
 
 class Topic(StrEnum):
@@ -92,11 +91,11 @@ def symptoms_of(job: JobHealth, delay: float, now: float) -> Iterator[Symptom]:
 
 def _error_of(job: JobHealth) -> Reason | None:
     error = job.error.reason if job.error else None
-    if error == "PreflightFailed":
+    if error == ErrorReason.PREFLIGHT_FAILED:
         return PREFLIGHT_FAILED
     if job.rolled_back:
         return ROLLED_BACK
-    if job.condition == ConditionType.STALLED and error not in {"Held", ROLLOUT_HALTED}:
+    if job.condition == ConditionType.STALLED and error not in {ErrorReason.HELD, ErrorReason.ROLLOUT_HALTED}:
         return STALLED
     return NOT_OBSERVED if job.running and not job.observed else None
 

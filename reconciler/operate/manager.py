@@ -18,6 +18,7 @@ from desired.api.kinds import (
     Key,
 )
 from desired.api.resource import RECORD_FIELD, Resource
+from desired.api.status import ErrorReason
 from reconciler import metrics
 from reconciler.audit import Auditor
 from reconciler.flink import Flink
@@ -35,7 +36,6 @@ from reconciler.operate.live_lists import LiveLists
 from reconciler.operate.session_job import controller as session_job
 from reconciler.operate.snapshot import controller as snapshot
 from reconciler.operate.snapshot_history import StateSnapshot
-from reconciler.operate.step_builder import HELD
 from reconciler.operate.types import Controller
 from reconciler.operate.upgrade_limiter import UpgradeLimiter
 from reconciler.queue import WorkQueue
@@ -152,7 +152,9 @@ class Manager:
             self.queue.add(key)
 
     def _count_hold(self, key: Key, resource: Resource | None) -> None:
-        if resource and any(condition.reason == HELD for condition in resource.status.conditions or ()):
+        if resource and any(
+            condition.reason == ErrorReason.HELD for condition in resource.status.conditions or ()
+        ):
             self._held.add(key)
         else:
             self._held.discard(key)

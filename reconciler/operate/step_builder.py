@@ -4,22 +4,19 @@ from collections.abc import Iterable
 
 from desired.api.kinds import Json
 from desired.api.resource import Resource
-from desired.api.status import Note, Status, error_text
+from desired.api.status import ErrorReason, Note, Status, error_text
 from diffing.assessment import Assessment, Impact
 from reconciler.operate.conditions import safe
 from reconciler.operate.types import Action, Event
 
 # A kind reports this reason for an action of the last pass that failed.
 ACTION_FAILED = "Error"
-HELD = "Held"
-INVALID = "ValidationError"
-PREFLIGHT_FAILED = "PreflightFailed"
 PREFLIGHT_INCONCLUSIVE = "PreflightInconclusive"
 PREFLIGHT_PASSED = "PreflightPassed"
 PRESTART_SKIPPED = "PrestartSkipped"
 PREFLIGHT_RESULTS = {
     PREFLIGHT_PASSED: "passed",
-    PREFLIGHT_FAILED: "failed",
+    ErrorReason.PREFLIGHT_FAILED: "failed",
     PREFLIGHT_INCONCLUSIVE: "inconclusive",
 }
 
@@ -56,10 +53,10 @@ class StepBuilder:
         self.requeue = max(seconds if self.requeue is None else min(self.requeue, seconds), 0)
 
     def reject(self, problems: Iterable[str]) -> None:
-        self.fail(INVALID, "; ".join(problems))
+        self.fail(ErrorReason.INVALID, "; ".join(problems))
 
     def hold(self, change: Assessment) -> None:
-        self.fail(HELD, " ".join(risk.message for risk in change.risks if risk.held))
+        self.fail(ErrorReason.HELD, " ".join(risk.message for risk in change.risks if risk.held))
 
     def announce(self, change: Assessment, warnings: Iterable[str]) -> None:
         """The caller sees to it that each generation is announced once."""

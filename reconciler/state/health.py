@@ -9,6 +9,7 @@ from desired.api.record import Phase
 from desired.api.resource import Resource
 from desired.api.status import (
     ConditionType,
+    ErrorReason,
     FlinkJobState,
     JobManagerStatus,
     Note,
@@ -107,7 +108,7 @@ def health_of(
         error=error,
         rolled_back=runner.rolled_back,
         waiting=bool(record.waiting_since) or _is_unseen(resource),
-        held=error.message if error and error.reason == "Held" else None,
+        held=error.message if error and error.reason == ErrorReason.HELD else None,
         activity=activity,
         last_savepoint=activity.last_savepoint,
     )

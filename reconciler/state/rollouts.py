@@ -18,7 +18,6 @@ from diffing.assessment import Assessment, Impact
 from owners.source import source_of
 
 DEFAULT_LIMIT = 5
-ROLLOUT_HALTED = "RolloutHalted"
 
 
 def namespace_rollout(namespace: str) -> str:

@@ -1,6 +1,6 @@
 """What a person should do about a job now: one sentence, and the commands for it."""
 
-from desired.api.status import FlinkJobState
+from desired.api.status import ErrorReason, FlinkJobState
 from reconciler.cli.display import command_line
 from reconciler.cli.overview import Row
 from reconciler.state.readiness import Readiness
@@ -13,10 +13,12 @@ _AS_SAID = "Do as the cause says."
 
 # By the type of the error: the advice, then our commands.
 _STEPS: dict[str, tuple[str, ...]] = {
-    "ValidationError": (_FIX + " Until then, what runs is left as it is.",),
-    "Held": ("Revert the change, or consent to it as the cause says.",),
-    "PreflightFailed": ("The job runs on. Fix the cause, or revert the change by {who}.",),
-    "RolloutHalted": ("The job runs on. Fix or revert the upgrades that have failed; `status` lists them.",),
+    ErrorReason.INVALID: (_FIX + " Until then, what runs is left as it is.",),
+    ErrorReason.HELD: ("Revert the change, or consent to it as the cause says.",),
+    ErrorReason.PREFLIGHT_FAILED: ("The job runs on. Fix the cause, or revert the change by {who}.",),
+    ErrorReason.ROLLOUT_HALTED: (
+        "The job runs on. Fix or revert the upgrades that have failed; `status` lists them.",
+    ),
     "ImagePullBackOff": ("Check the image's name and the pull secret. " + _FIX,),
     "CrashLoopBackOff": (_READ, "logs --previous"),
     "JobMissing": (_READ, "logs --previous"),
@@ -48,7 +50,7 @@ def _step(row: Row, runner: Row) -> tuple[str, ...]:
     reason = runner.health.reason if health.reason == "ChildFailed" else health.reason
     if not row.resource.raw_status:
         return ("Check that a daemon runs, and that it watches this namespace and these labels.",)
-    if reason == "Held" and row.resource.reconciled_spec is None:
+    if reason == ErrorReason.HELD and row.resource.reconciled_spec is None:
         return ("Say what it is to start from, as the cause describes.", "history")
     if not health.ready and row.resource.status_is_current and reason in _STEPS:
         return _STEPS[reason]

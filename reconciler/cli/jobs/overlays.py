@@ -12,7 +12,7 @@ from desired.api.kinds import BLUE_GREEN, Json
 from desired.api.metadata import RESTART_ANNOTATION, SUSPEND_REASON_ANNOTATION, SUSPENDED_ANNOTATION
 from desired.api.resource import Resource
 from desired.api.spec import in_job_spec
-from desired.api.status import LifecycleState
+from desired.api.status import ErrorReason, LifecycleState
 from diffing.patch import DeclaredFields
 from diffing.redact import scrub
 from diffing.text import printable, shorten, with_full_stop
@@ -33,9 +33,9 @@ _PAUSE = 0.3
 _LONGEST_REASON = 300
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 # These errors are about the newest spec. The one in force is suspended and resumed all the same.
-_NOT_APPLIED = ("Held", "PreflightFailed", "ValidationError")
+_NOT_APPLIED = (ErrorReason.HELD, ErrorReason.PREFLIGHT_FAILED, ErrorReason.INVALID)
 # This wait protects a job that runs, so it ends with its suspension.
-_KEPT_BACK = ("RolloutHalted",)
+_KEPT_BACK = (ErrorReason.ROLLOUT_HALTED,)
 
 
 async def restart_job(lookup: Lookup, cancel: bool, no_wait: bool, timeout: float, output: str) -> None:

@@ -6,7 +6,7 @@ and a write follows only when they, or the job's known state, differ from what w
 
 from desired.api.origin import origin_of
 from desired.api.record import EntryType, HistoryEntry, Origin, Phase, RestorePoint, RestorePointState
-from desired.api.status import FlinkJobState
+from desired.api.status import ErrorReason, FlinkJobState
 from desired.config.operator_options import CLEANUP_TIMEOUT
 from diffing.assess import assess
 from diffing.assessment import Change, Impact
@@ -15,14 +15,12 @@ from reconciler.operate.job.builder import JobStepBuilder, Severity, Target
 from reconciler.operate.job.history_actions import ObservedHistory, WriteHistory
 from reconciler.operate.job.history_entries import add_entry
 from reconciler.operate.job.last_state import keeps_state
-from reconciler.operate.step_builder import HELD, INVALID
 from reconciler.state.history import MOST_ENTRIES, bare, known_state, tidy
 from reconciler.state.restore_record import paths_in_spec
-from reconciler.state.rollouts import ROLLOUT_HALTED
 from reconciler.state.target import deployed_of, target_of
 
 # These errors are no failure of the job, or have an entry of their own.
-_NO_FAILURE = {HELD, INVALID, ROLLOUT_HALTED, "RolledBack"}
+_NO_FAILURE = {ErrorReason.HELD, ErrorReason.INVALID, ErrorReason.ROLLOUT_HALTED, "RolledBack"}
 _STOPS = {
     "Rollback",
     "RecoverDeployment",

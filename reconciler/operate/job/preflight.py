@@ -13,7 +13,7 @@ import hashlib
 import re
 
 from desired.api.record import Phase, PreflightRecord, PreflightResult, PreflightSavepoint, PreflightStage
-from desired.api.status import FlinkJobState
+from desired.api.status import ErrorReason, FlinkJobState
 from desired.config.operator_options import PREFLIGHT, RESTART_FAILED_JOB
 from diffing.text import with_full_stop
 from reconciler.flink.replies import Progress
@@ -21,7 +21,7 @@ from reconciler.flink.traces import FaultKind
 from reconciler.operate.job.actions import DisposeCheckSavepoint, RemoveCheck, StartCheck, TakeCheckSavepoint
 from reconciler.operate.job.builder import QUICKLY, JobStepBuilder, Target
 from reconciler.operate.job.rollout import HICCUP, is_rescaling, may_come_back
-from reconciler.operate.step_builder import PREFLIGHT_FAILED, PREFLIGHT_INCONCLUSIVE, PREFLIGHT_PASSED
+from reconciler.operate.step_builder import PREFLIGHT_INCONCLUSIVE, PREFLIGHT_PASSED
 from reconciler.state.preflight import (
     PASSED,
     CheckReport,
@@ -88,7 +88,7 @@ def follow_check(step: JobStepBuilder, target: Target | None) -> None:
         _begin(step, check, target, _stages(target)[0])
     if check.cause:
         step.fail(
-            PREFLIGHT_FAILED,
+            ErrorReason.PREFLIGHT_FAILED,
             f"{with_full_stop(check.cause)} The job is left as it is, and the check is retried. Fix the "
             f"cause or revert the change; to go on without the check, set {PREFLIGHT}: off",
         )

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from desired.api.record import RestorePointState, StopMethod
-from desired.api.status import Note
+from desired.api.status import ErrorReason, Note
 from diffing.strategy import redeploys
 from reconciler.operate.job.builder import JobStepBuilder, Severity, Target
 from reconciler.operate.job.history_actions import ClaimJob
-from reconciler.operate.step_builder import ACTION_FAILED, HELD, StepBuilder
+from reconciler.operate.step_builder import ACTION_FAILED, StepBuilder
 from reconciler.state.recreation import Past, Recreation, judge_return
 
 _RECHECK = 5.0
@@ -56,7 +56,7 @@ def _survivor(step: JobStepBuilder, past: Past) -> str | None:
 
 
 def report_hold(step: StepBuilder, verdict: Recreation) -> None:
-    step.fail(HELD, verdict.hold or "")
+    step.fail(ErrorReason.HELD, verdict.hold or "")
     if verdict.passing:
         step.requeue_after(_RECHECK)
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from desired.api.record import Phase
 from desired.api.resource import Resource
+from desired.api.status import ErrorReason
 from diffing.inputs import ResolvedSpec
-from reconciler.operate.step_builder import INVALID
 
 
 def guards_running_spec(resource: Resource) -> bool:
@@ -19,4 +19,8 @@ def target_to_try(resource: Resource, target: ResolvedSpec) -> ResolvedSpec:
 
 
 def _is_refused(resource: Resource) -> bool:
-    return resource.status_is_current and resource.error is not None and resource.error.reason == INVALID
+    return (
+        resource.status_is_current
+        and resource.error is not None
+        and resource.error.reason == ErrorReason.INVALID
+    )

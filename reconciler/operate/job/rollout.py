@@ -1,19 +1,13 @@
 """An upgrade's place in its roll-out: waiting for one, and keeping it when the upgrade fails."""
 
 from desired.api.record import Phase, RolloutRecord
-from desired.api.status import FlinkJobState, JobManagerStatus
+from desired.api.status import ErrorReason, FlinkJobState, JobManagerStatus
 from desired.config.flink_keys import CHECKPOINT_INTERVAL
 from desired.config.operator_options import READINESS_TIMEOUT
 from diffing.assessment import MOUNTED, Impact
 from reconciler.operate.job.builder import JobStepBuilder, Severity, Target
 from reconciler.operate.step_builder import ACTION_FAILED
-from reconciler.state.rollouts import (
-    ROLLOUT_HALTED,
-    change_digest,
-    counted_upgrade,
-    namespace_rollout,
-    rollout_of,
-)
+from reconciler.state.rollouts import change_digest, counted_upgrade, namespace_rollout, rollout_of
 
 # A failover that is over within this many seconds does not make a job one that is down.
 HICCUP = 15.0
@@ -81,13 +75,13 @@ def _rollout(step: JobStepBuilder, target: Target) -> str:
 def _wait(step: JobStepBuilder, full_rollout: str | None) -> None:
     budget, error = step.observed.budget, step.resource.error
     step.queued = step.pending = True
-    was_halted = error.message if error and error.reason == ROLLOUT_HALTED else None
+    was_halted = error.message if error and error.reason == ErrorReason.ROLLOUT_HALTED else None
     if full_rollout is not None and full_rollout in budget.halted:
         names = ", ".join(budget.failed_in(full_rollout, step.resource.namespace)[:_NAMED])
         which = f"Here, that includes {names}" if names else "They are in other namespaces"
         # The words stay as they were first written, so that the wait is announced once.
         step.fail(
-            ROLLOUT_HALTED,
+            ErrorReason.ROLLOUT_HALTED,
             was_halted
             or f"The job is left as it is: its roll-out has halted, since as many of its upgrades have "
             f"failed as {_FLAG} allows ({budget.limit}). {which}. Fix or revert them",

@@ -17,7 +17,7 @@ from desired.api.kinds import Json
 from desired.api.metadata import epoch
 from desired.api.record import SnapshotRecord
 from desired.api.resource import Resource, with_record
-from desired.api.status import Note, SnapshotState, SnapshotStatus, error_text, parse_error
+from desired.api.status import ErrorReason, Note, SnapshotState, SnapshotStatus, error_text, parse_error
 from desired.config.operator_options import CHECKPOINT_TYPE, CLEANUP_TIMEOUT, READINESS_TIMEOUT
 from desired.config.values import DurationKey
 from owners.references import owners_of
@@ -26,7 +26,7 @@ from reconciler.flink.traces import FaultKind
 from reconciler.operate.conditions import set_health
 from reconciler.operate.snapshot.observed import ObservedSnapshot
 from reconciler.operate.snapshot_history import STATE_LABEL, StateSnapshot, labels_for
-from reconciler.operate.step_builder import INVALID, StepBuilder
+from reconciler.operate.step_builder import StepBuilder
 from reconciler.operate.types import Action, ActionFailure, Event, Step
 
 
@@ -114,13 +114,13 @@ def _left_alone(resource: Resource, observed: ObservedSnapshot) -> Step:
 
 def _advance(step: SnapshotStepBuilder) -> None:
     status, savepoint = step.status, step.spec.savepoint
-    if _error_of(step).reason == INVALID:
+    if _error_of(step).reason == ErrorReason.INVALID:
         status.error = None
     if status.state == SnapshotState.TRIGGER_PENDING and step.observed.problems:
         message = step.safe("; ".join(step.observed.problems))
-        status.error = error_text(Note(INVALID, message))
+        status.error = error_text(Note(ErrorReason.INVALID, message))
         if status.error != step.resource.status.error:
-            step.emit(INVALID, message, warning=True)
+            step.emit(ErrorReason.INVALID, message, warning=True)
     elif savepoint and savepoint.already_exists and savepoint.path and not status.trigger_id:
         if status.path != savepoint.path:
             _complete(step, savepoint.path)
@@ -139,7 +139,9 @@ def _error_of(step: SnapshotStepBuilder) -> Note:
 def _status(step: SnapshotStepBuilder) -> Json:
     status, error = step.status, _error_of(step)
     status.observed_generation = step.resource.generation
-    stalled = status.state in {SnapshotState.FAILED, SnapshotState.ABANDONED} or error.reason == INVALID
+    stalled = (
+        status.state in {SnapshotState.FAILED, SnapshotState.ABANDONED} or error.reason == ErrorReason.INVALID
+    )
     done = Note("Completed", f"The snapshot is at {status.path}" if status.path else "The snapshot was taken")
     set_health(status, done, step.now, working=step.progress, stalled=error if stalled else None)
     return with_record(status, step.record)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from desired.api.kinds import BLUE_GREEN
 from desired.api.record import PreflightStage
 from desired.api.resource import Resource
-from desired.api.status import JobManagerStatus, Note
+from desired.api.status import ErrorReason, JobManagerStatus, Note
 from desired.config.operator_options import PREFLIGHT
 from diffing.assessment import Impact
 from diffing.inputs import Policy, ResolvedSpec
@@ -15,7 +15,6 @@ from owners.source import source_of
 from reconciler.state.preflight import configured_check, stages_of
 from reconciler.state.rollouts import (
     DEFAULT_LIMIT,
-    ROLLOUT_HALTED,
     UpgradeBudget,
     change_digest,
     counted_upgrade,
@@ -98,7 +97,7 @@ def _holds(
     else:
         rollout = namespace_rollout(live.namespace)
     # The upgrades that halt it may be in namespaces that this plan does not read.
-    says_so = is_same and record.queued and live.error and live.error.reason == ROLLOUT_HALTED
+    says_so = is_same and record.queued and live.error and live.error.reason == ErrorReason.ROLLOUT_HALTED
     own = counted_upgrade(live)
     if not (says_so or rollout in budget.halted) or (own and own.rollout == rollout):
         return ()
