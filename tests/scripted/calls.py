@@ -57,11 +57,14 @@ class Call:
         return 202, {"request-id": trigger_id}
 
     def poll(self, kind: str, failure_field: str = "failure-cause") -> Json:
-        task = self.manager.operations.get((kind + "".join(self.ids[:-1]), self.ids[-1]))
+        key = (kind + "".join(self.ids[:-1]), self.ids[-1])
+        task = self.manager.operations.get(key)
         if task is None:
             raise Refusal(
                 404, f"RestHandlerException: There is no {kind} operation with triggerId={self.ids[-1]}"
             )
+        if task.done():
+            self.manager.results_read.add(key)
         return bodies.operation(task, failure_field)
 
 

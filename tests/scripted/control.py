@@ -138,6 +138,12 @@ class Remote:
         return list(self.site.writes)
 
     @property
+    def unread_results(self) -> set[tuple[str, str]]:
+        """Operations whose result nobody has fetched. A real JobManager waits for that when it shuts down."""
+        manager = self.site.jobmanager
+        return manager.operations.keys() - manager.results_read if manager else set()
+
+    @property
     def jobs(self) -> list[Job]:
         manager = self.site.jobmanager
         return list(manager.jobs.values()) if manager else []

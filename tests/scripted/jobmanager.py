@@ -36,6 +36,7 @@ class JobManager:
         self.jobs: dict[str, Job] = {}
         self.jars: set[str] = set()
         self.operations: dict[tuple[str, str], asyncio.Task[Any]] = {}
+        self.results_read: set[tuple[str, str]] = set()
         self.exited = asyncio.Event()
         # The exception that ended the process, if one did.
         self.fatal: str | None = None

@@ -89,7 +89,7 @@ class ObservedCheck:
     incomplete: bool = False  # A pod of that stage is to be created.
     objects: tuple[CheckObject, ...] = ()
     savepoint: Outcome | None = None
-    disposed: str | None = None  # Flink was told to dispose of this savepoint.
+    disposed: str | None = None  # Flink has disposed of this savepoint, or cannot.
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,12 @@ class _SavepointRefusal:
 
 
 @dataclass(frozen=True)
+class _Disposal:
+    path: str
+    trigger_id: str
+
+
+@dataclass(frozen=True)
 class _Disposed:
     path: str
 
@@ -226,5 +232,11 @@ async def _call_flink(context: Context, resource: Resource, action: Action) -> N
             memory.remember(_SavepointRefusal(saved.trigger_id, str(error)))
     elif isinstance(action, DisposeCheckSavepoint):
         with suppress(FlinkRefused):
-            await rest.dispose(action.path)
+            disposal = memory.recall(_Disposal)
+            if disposal is None or disposal.path != action.path:
+                disposal = _Disposal(action.path, await rest.dispose(action.path))
+                memory.remember(disposal)
+            # An unread result delays the JobManager's shutdown, and so the next upgrade, by 5 s.
+            if (await rest.poll_disposal(disposal.trigger_id)).progress is Progress.PENDING:
+                return
         memory.remember(_Disposed(action.path))

@@ -171,6 +171,7 @@ def test_restore_finds_what_does_not_fit_the_state_with_one_savepoint_that_is_ne
     assert (job.settle(2).last.source, job.flink.savepoints) == ("checkpoint", [saved])
     job.wait(lambda: saved.path not in storage and "preflightSavepoint" not in job.status["reconciler"])
     assert "savepoint" not in job.status["reconciler"]
+    assert job.flink.unread_results == set()
 
     pods = job.pods()
     job.edit(job={"initialSavepointPath": "file:///tpyo", "savepointRedeployNonce": 1})
