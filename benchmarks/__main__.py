@@ -3,7 +3,7 @@
 import compileall
 import sys
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 
 import click
@@ -51,7 +51,8 @@ def main(rows, resources, repeats, passes, results, show, write_docs):
     failed = []
     for stage, its_rows in STAGES:
         if wanted := [row for row in its_rows if row.__name__ in chosen]:
-            with stage(Sizes(resources, repeats, passes)) as setting:
+            # The harness prints its daemons' logs, and stdout is for the table.
+            with redirect_stdout(sys.stderr), stage(Sizes(resources, repeats, passes)) as setting:
                 failed += [row for row in wanted if not _measure(row, setting, results)]
     text = table.markdown(table.load(results), ROWS)
     print(text)
