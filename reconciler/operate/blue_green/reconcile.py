@@ -61,6 +61,7 @@ from diffing.blue_green import (
 )
 from diffing.inputs import ResolvedSpec
 from diffing.strategy import REDEPLOY_HINT, redeploys
+from diffing.text import with_full_stop
 from owners.references import owner_reference
 from reconciler.flink import Progress
 from reconciler.operate.blue_green.observe import ObservedBlueGreen
@@ -242,7 +243,7 @@ def _update_status(step: BlueGreenStepBuilder) -> None:
         step.report_progress(f"Waiting for {child.key} to become stable")
     if step.error and step.kept_spare:
         # An error takes the place of the progress message in the conditions.
-        step.error = Note(step.error.reason, f"{step.error.message.rstrip('.')}. {step.kept_spare}")
+        step.error = Note(step.error.reason, f"{with_full_stop(step.error.message)} {step.kept_spare}")
 
     step.write_error(status)
     status.observed_generation = generation

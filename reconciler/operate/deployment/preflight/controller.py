@@ -58,14 +58,10 @@ class _SavepointRefusal:
 
 
 @dataclass(frozen=True)
-class _Disposal:
+class _SavepointDisposal:
     path: str
-    trigger_id: str
-
-
-@dataclass(frozen=True)
-class _Disposed:
-    path: str
+    trigger_id: str = ""
+    is_over: bool = False
 
 
 async def observe_check(context: Context, resource: Resource, running: ResolvedSpec | None) -> ObservedCheck:
@@ -73,11 +69,11 @@ async def observe_check(context: Context, resource: Resource, running: ResolvedS
     own = _objects_of(context.cache, resource)
     if not (own or record.preflight or record.preflight_savepoint):
         return ObservedCheck()
-    disposed, check = memory.recall(_Disposed), record.preflight
+    disposal, check = memory.recall(_SavepointDisposal), record.preflight
     observed = ObservedCheck(
         objects=tuple(CheckObject(labels_of(obj)[CHECK_LABEL], Delete.of(obj, grace=0)) for obj in own),
         savepoint=await _savepoint(context, resource, running),
-        disposed=disposed.path if disposed else None,
+        disposed=disposal.path if disposal and disposal.is_over else None,
     )
     if check is None or check.stage not in {PreflightStage.POD, PreflightStage.RESTORE}:
         return observed
@@ -232,11 +228,11 @@ async def _call_flink(context: Context, resource: Resource, action: Action) -> N
             memory.remember(_SavepointRefusal(saved.trigger_id, str(error)))
     elif isinstance(action, DisposeCheckSavepoint):
         with suppress(FlinkRefused):
-            disposal = memory.recall(_Disposal)
-            if disposal is None or disposal.path != action.path:
-                disposal = _Disposal(action.path, await rest.dispose(action.path))
+            disposal = memory.recall(_SavepointDisposal)
+            if disposal is None or disposal.is_over or disposal.path != action.path:
+                disposal = _SavepointDisposal(action.path, await rest.dispose(action.path))
                 memory.remember(disposal)
             # An unread result delays the JobManager's shutdown, and so the next upgrade, by 5 s.
             if (await rest.poll_disposal(disposal.trigger_id)).progress is Progress.PENDING:
                 return
-        memory.remember(_Disposed(action.path))
+        memory.remember(_SavepointDisposal(action.path, is_over=True))
