@@ -245,6 +245,10 @@ class Remote:
         self.site.crashing = stay_down
         self._soon(manager.exit)
 
+    def kill_at_job_end(self) -> None:
+        """Kill the JobManager's container as its next job ends, before it has told anybody or cleaned up."""
+        self.site.killed_at_job_end = True
+
     def evict(self, component: str = "jobmanager") -> list[str]:
         """The pods end in phase Failed, and a Deployment's are replaced. Returns their names."""
         names = self._run(self._kubelet.evict(self.site, component))

@@ -150,7 +150,11 @@ class JobManager:
         if self.ha:
             if self.config.get("job-result-store.delete-on-commit") == "false":
                 self.world.job_results.add((self._result_store, job.id))
-            self.spawn(self.ha.forget(job.id))
+            # It outlives this process: Flink's next JobManager finishes the cleanup of a job that has ended.
+            self.world.spawn(self.ha.forget(job.id))
+        if self.site.killed_at_job_end:
+            self.site.killed_at_job_end = False
+            self.exit()
         if self.program and self.config.get("execution.shutdown-on-application-finish") != "false":
             asyncio.get_running_loop().call_later(self.world.pace.operation, self.exit)
 

@@ -78,6 +78,7 @@ class Site:
     savepoint_fate: str = "ok"
     checkpoints_fail: bool = False
     crashing: bool = False
+    killed_at_job_end: bool = False
     main_throws: bool = False
     starved: bool = False
     load: Load | None = None

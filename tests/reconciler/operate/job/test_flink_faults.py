@@ -99,6 +99,18 @@ def test_a_savepoint_whose_outcome_died_with_the_jobmanager_blocks(deploy, ha):
     assert job.settle().last.restored == job.flink.savepoints[0]
 
 
+@pytest.mark.parametrize("mode", ["native", "standalone"])
+def test_a_jobmanager_killed_as_its_job_stops_is_not_started_from_the_deleted_checkpoint(deploy, mode):
+    job = deploy(ha=True, mode=mode)
+    job.flink.kill_at_job_end()
+    job.edit(image=NEW_IMAGE)
+    job.wait(lambda: "Stalled" in job.conditions)
+    assert ("initialSavepointPath" in job.error, "chk-" in job.error) == (True, False), job.error
+    assert len(job.flink.starts) == 1
+    job.edit(job={"initialSavepointPath": job.flink.savepoints[0].path, "savepointRedeployNonce": 1})
+    job.settle(2).flink.assert_state_kept()
+
+
 def test_a_hung_jobmanager_without_ha_is_waited_for_and_delays_nobody(deploy):
     job, other = deploy(flinkConfiguration=options(flink__client__timeout="1 s")), deploy()
     job.flink.hang()
