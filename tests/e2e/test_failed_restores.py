@@ -19,12 +19,13 @@ def break_the_restore(job):
     mark = job.wait_counting()
     job.edit(job=labelled("new", "--uid", "another"))
 
-    def restarted():
+    def restarts():
         pods = job.node.list("Pod", job.ns, "component=jobmanager")
-        return any(pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods)
+        return sum(pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods)
 
-    eventually(restarted, PATIENCE)
-    eventually(lambda: job.node.flink(job.ns, job.name, "/overview"), PATIENCE)
+    eventually(restarts, PATIENCE)
+    # Under HA the next JobManager stays up. Without HA it exits too, maybe before any probe has seen it.
+    eventually(lambda: restarts() > 1 or job.node.flink(job.ns, job.name, "/overview"), PATIENCE)
     job.wait_error(CAUSE)
     return mark
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from reconciler.state.health import CRASH_LOOP_WINDOW
 from tests.harness.jobs import PATIENCE, Job
 from tests.harness.manifests import application
 from tests.harness.monitoring import metric
@@ -51,7 +52,7 @@ def test_a_job_that_starts_to_crash_loop_is_named_once_and_so_is_its_recovery(
                 journal.rmdir()
                 kept.replace(journal)
             mended = time.time()
-        eventually(lambda: len(inbox.told()) > 1, PATIENCE)
+        eventually(lambda: len(inbox.told()) > 1, CRASH_LOOP_WINDOW + PATIENCE)
     assert inbox.told() == [("firing", LOOP, job.name), ("resolved", LOOP, job.name)]
     assert job.wait_counting().birth == mark.birth
     print(
